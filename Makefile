@@ -1,0 +1,74 @@
+# make            the client and the agent, in build/bin
+# make install    honours PREFIX and DESTDIR
+
+PREFIX ?= /usr/local
+BUILD ?= build
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+MAKEFLAGS += --no-builtin-rules -j$(shell nproc)
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wstrict-prototypes \
+	-Wmissing-prototypes -Wno-unused-parameter
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD)/gen
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fstack-protector-strong -ffunction-sections \
+	-fdata-sections -MMD -MP $(CPPFLAGS) $(CFLAGS)
+
+CLIENT_PACKAGES := glib-2.0 json-c libssh libevent_core libprotobuf-c libdw libelf libzstd liblzma \
+	nettle zlib
+CLIENT_INCLUDES = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(CLIENT_PACKAGES)))
+CLIENT_LIBS = $(shell $(PKG_CONFIG) --libs $(CLIENT_PACKAGES)) -liberty -lm -pthread
+AGENT_LIBS := -levent_core -lprotobuf-c -ldw -lelf -lzstd -lnettle -lz -pthread
+
+PROTOS := $(wildcard proto/*.proto)
+GENERATED := $(PROTOS:%.proto=$(BUILD)/gen/%.pb-c.c)
+COMMON_SOURCES := $(wildcard common/*.c common/*/*.c)
+AGENT_SOURCES := $(wildcard agentd/*.c agentd/*/*.c)
+CLIENT_SOURCES := $(wildcard client/*.c client/*/*.c)
+
+# $(call objects,FLAVOUR,SOURCES)
+objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
+
+.PHONY: all install clean
+all: $(BUILD)/bin/sonde $(BUILD)/bin/sonde-agentd
+
+$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: %.proto
+	@mkdir -p $(BUILD)/gen
+	protoc-c --c_out=$(BUILD)/gen $<
+
+# $(call flavour,NAME,FLAGS): rules for the objects and libraries under $(BUILD)/NAME.
+define flavour
+$(BUILD)/$(1)/%.o: %.c | $(GENERATED)
+	@mkdir -p $$(@D)
+	$$(COMPILE) $(2) $$(if $$(findstring client/,$$<),$$(CLIENT_INCLUDES)) -c $$< -o $$@
+$(BUILD)/$(1)/common.a: $(call objects,$(1),$(COMMON_SOURCES) $(GENERATED))
+$(BUILD)/$(1)/agentd.a: $(call objects,$(1),$(AGENT_SOURCES))
+$(BUILD)/$(1)/client.a: $(call objects,$(1),$(CLIENT_SOURCES))
+-include $(patsubst %.c,$(BUILD)/$(1)/%.d,$(COMMON_SOURCES) $(AGENT_SOURCES) $(CLIENT_SOURCES) \
+	$(GENERATED))
+endef
+$(eval $(call flavour,release,))
+
+$(BUILD)/%.a:
+	@rm -f $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/release/sonde-agentd: $(BUILD)/release/agentd.a $(BUILD)/release/common.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -static -Wl,--gc-sections $^ $(AGENT_LIBS) -o $@
+
+$(BUILD)/bin/sonde-agentd: $(BUILD)/release/sonde-agentd
+	@mkdir -p $(@D)
+	strip -o $@ $<
+
+$(BUILD)/bin/sonde: $(BUILD)/release/client.a $(BUILD)/release/common.a
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--gc-sections $^ $(CLIENT_LIBS) -o $@
+
+install: all
+	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/bin/sonde $(BUILD)/bin/sonde-agentd
+
+clean:
+	rm -rf $(BUILD)
+
+include tests/unit/unit.mk

@@ -1,0 +1,35 @@
+/*
+ * Turns registers and a copy of the stack into frames. It never guesses: a caller is reported only
+ * if an unwind table gives it or it can be verified, and else the stack ends with the reason.
+ * One thread uses an unwinder. Its memory is bounded, whatever it is given.
+ */
+#pragma once
+
+#include "agentd/arch/arch.h"
+#include "agentd/space/address_space.h"
+
+#define UNWIND_FRAME_LIMIT 8192
+
+struct unwind_input {
+    const struct address_space *space;
+    const struct registers *registers;
+    const uint8_t *stack; /* the memory at the stack pointer and above */
+    size_t stack_size;
+    bool window_full; /* the copy stopped for lack of room, not at an absent page */
+    bool in_kernel;   /* the thread was in a system call, a fault or an interrupt */
+};
+
+struct unwind_output {
+    /* Innermost first. A caller's offset is inside its call instruction. */
+    struct frame frames[UNWIND_FRAME_LIMIT];
+    size_t count;
+    Pb__StackEnd end;
+    size_t stack_used; /* how far into the copy the walk reached */
+};
+
+struct unwinder *unwinder_create(const struct arch *arch);
+void unwinder_destroy(struct unwinder *unwinder);
+void unwinder_walk(struct unwinder *unwinder, const struct unwind_input *input,
+                   struct unwind_output *output);
+/* Call this before a binary is destroyed. */
+void unwinder_forget(struct unwinder *unwinder, struct binary *binary);

@@ -1,0 +1,39 @@
+/*
+ * Opens the byte stream to an agent: on this machine, through a command prefix, or over SSH. All
+ * three run the same shell bootstrap, which puts the agent in a private directory unless it is
+ * already there, and then runs `sonde-agentd serve DIRECTORY` on the stream.
+ */
+#pragma once
+
+#include "common/error.h"
+
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+
+struct remote_options {
+    char *target; /* NULL, with no `via`: this machine */
+    char *via;
+    char *ssh_config;
+    char **identities; /* ends with NULL; may be NULL */
+    char *agent_path;
+};
+
+struct remote;
+
+/*
+ * Returns once the agent is starting, so that the stream's next byte is the agent's first. Every
+ * wait has a deadline, but for a question on the terminal. The child processes that it starts are
+ * out of reach of the terminal's Ctrl-C by then.
+ */
+MUST_USE struct error *remote_open(struct event_base *base, const struct remote_options *options,
+                                   struct remote **remote);
+/* Belongs to the remote. It reports BEV_EVENT_EOF or BEV_EVENT_ERROR when the link ends. */
+struct bufferevent *remote_stream(struct remote *remote);
+/* True if the agent has this process's stdin, stdout and stderr as descriptors 7, 8 and 9. */
+bool remote_shares_stdio(const struct remote *remote);
+/* The size of the agent if it had to travel, else 0. */
+uint64_t remote_uploaded_bytes(const struct remote *remote);
+/* The last things that the far side wrote to stderr, as one line; "" if none. */
+const char *remote_last_words(struct remote *remote);
+/* Does not wait for a dead link. Accepts NULL. */
+void remote_close(struct remote *remote);

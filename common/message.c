@@ -1,0 +1,46 @@
+#include "common/message.h"
+
+#include <stdalign.h>
+
+/* protobuf-c's worst honest case is a column of empty strings: 2 bytes become about 50. */
+#define MAX_GROWTH 64
+
+struct decoder_block {
+    struct decoder_block *next;
+    alignas(max_align_t) uint8_t bytes[];
+};
+
+static void *allocate(void *context, size_t size)
+{
+    struct decoder *decoder = context;
+    size_t whole = sizeof(struct decoder_block) + size;
+    if (size > decoder->allowance || whole > decoder->allowance)
+        return NULL;
+    decoder->allowance -= whole;
+    struct decoder_block *block = xrealloc(NULL, 1, whole);
+    block->next = decoder->blocks;
+    decoder->blocks = block;
+    return block->bytes;
+}
+
+static void keep(void *context, void *memory)
+{
+}
+
+void *decoder_unpack(struct decoder *decoder, const ProtobufCMessageDescriptor *type,
+                     const uint8_t *bytes, size_t size)
+{
+    decoder_deinit(decoder);
+    decoder->allowance = 64 * KIB + size * MAX_GROWTH;
+    ProtobufCAllocator allocator = {allocate, keep, decoder};
+    return protobuf_c_message_unpack(type, &allocator, size, bytes);
+}
+
+void decoder_deinit(struct decoder *decoder)
+{
+    while (decoder->blocks) {
+        struct decoder_block *block = decoder->blocks;
+        decoder->blocks = block->next;
+        free(block);
+    }
+}
