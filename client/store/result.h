@@ -8,6 +8,7 @@
  *     index                   names for the sampled addresses; can be rebuilt from the rest
  *
  * Archived files are hard links into the cache where the file system allows, else copies.
+ * A result may come from anyone: nothing here follows a link in it or opens a FIFO or a device.
  */
 #pragma once
 
@@ -25,6 +26,14 @@ MUST_USE struct error *result_open(const char *path, struct result *result);
 void result_deinit(struct result *result);
 /* Removes a result that was just created and holds no samples. */
 void result_discard(struct result *result);
+
+/* Opens a regular file, such as "streams/0", through no symbolic link. Else -1, with errno. */
+int result_open_member(const struct result *result, const char *path);
+/* Opens a directory likewise, making it first if `create` is set. */
+int result_open_directory(const struct result *result, const char *path, bool create);
+/* Replaces a file at the top of the result in one step. */
+MUST_USE struct error *result_write_member(struct result *result, const char *name,
+                                           const void *bytes, size_t size);
 
 /* A new journal, open for appending. */
 MUST_USE struct error *result_add_stream(struct result *result, uint32_t stream, int *fd);
