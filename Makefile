@@ -1,11 +1,14 @@
-# make            the client and the agent, in build/bin
+# make            the client and the agent, in build/bin; installs nothing
+# make cross      the same, after getting what the aarch64 agent needs
 # make install    honours PREFIX and DESTDIR
+# make demo, make test and make bench install what they need: see docs/development.md.
 
 PREFIX ?= /usr/local
 BUILD ?= build
 CFLAGS ?= -O2 -g
+STRIP ?= strip
 PKG_CONFIG ?= pkg-config
-MAKEFLAGS += --no-builtin-rules -j$(shell nproc)
+MAKEFLAGS += --no-builtin-rules --no-print-directory -j$(shell nproc)
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -21,27 +24,36 @@ CLIENT_INCLUDES = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(CLI
 CLIENT_LIBS = $(shell $(PKG_CONFIG) --libs $(CLIENT_PACKAGES)) -liberty -lm -pthread
 AGENT_LIBS := -levent_core -lprotobuf-c -ldw -lelf -lzstd -lnettle -lz -pthread
 
+HOST_ARCH := $(shell uname -m)
 PROTOS := $(wildcard proto/*.proto)
 GENERATED := $(PROTOS:%.proto=$(BUILD)/gen/%.pb-c.c)
 COMMON_SOURCES := $(wildcard common/*.c common/*/*.c)
 AGENT_SOURCES := $(wildcard agentd/*.c agentd/*/*.c)
 CLIENT_SOURCES := $(wildcard client/*.c client/*/*.c)
 
+# $(call say,VERB) starts a recipe line, which prints in full only with V=1.
+say = $(if $(V),,@printf '  %-7s %s\n' $(1) $@;)
 # $(call objects,FLAVOUR,SOURCES)
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
+# $(call part_flags,SOURCE)
+part_flags = $(if $(findstring client/,$(1)),$(CLIENT_INCLUDES))
 
 .PHONY: all install clean
 all: $(BUILD)/bin/sonde $(BUILD)/bin/sonde-agentd
 
-$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: %.proto
-	@mkdir -p $(BUILD)/gen
-	protoc-c --c_out=$(BUILD)/gen $<
+$(BUILD)/gen/.prerequisites:
+	@CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' packaging/check-prerequisites $(CLIENT_PACKAGES) \
+		-liberty $(filter -l%,$(AGENT_LIBS))
+	@mkdir -p $(@D) && touch $@
+
+$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: %.proto | $(BUILD)/gen/.prerequisites
+	$(call say,PROTOC)protoc-c --c_out=$(BUILD)/gen $<
 
 # $(call flavour,NAME,FLAGS): rules for the objects and libraries under $(BUILD)/NAME.
 define flavour
 $(BUILD)/$(1)/%.o: %.c | $(GENERATED)
 	@mkdir -p $$(@D)
-	$$(COMPILE) $(2) $$(if $$(findstring client/,$$<),$$(CLIENT_INCLUDES)) -c $$< -o $$@
+	$$(call say,CC)$$(COMPILE) $(2) $$(call part_flags,$$<) -c $$< -o $$@
 $(BUILD)/$(1)/common.a: $(call objects,$(1),$(COMMON_SOURCES) $(GENERATED))
 $(BUILD)/$(1)/agentd.a: $(call objects,$(1),$(AGENT_SOURCES))
 $(BUILD)/$(1)/client.a: $(call objects,$(1),$(CLIENT_SOURCES))
@@ -52,18 +64,18 @@ $(eval $(call flavour,release,))
 
 $(BUILD)/%.a:
 	@rm -f $@
-	$(AR) rcs $@ $^
+	$(call say,AR)$(AR) rcs $@ $^
 
-$(BUILD)/release/sonde-agentd: $(BUILD)/release/agentd.a $(BUILD)/release/common.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -static -Wl,--gc-sections $^ $(AGENT_LIBS) -o $@
+$(BUILD)/%/sonde-agentd: $(BUILD)/%/agentd.a $(BUILD)/%/common.a
+	$(call say,LINK)$(CC) $(CFLAGS) $(LDFLAGS) -static -Wl,--gc-sections $^ $(AGENT_LIBS) -o $@
 
 $(BUILD)/bin/sonde-agentd: $(BUILD)/release/sonde-agentd
 	@mkdir -p $(@D)
-	strip -o $@ $<
+	$(call say,STRIP)$(STRIP) -o $@ $<
 
 $(BUILD)/bin/sonde: $(BUILD)/release/client.a $(BUILD)/release/common.a
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--gc-sections $^ $(CLIENT_LIBS) -o $@
+	$(call say,LINK)$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--gc-sections $^ $(CLIENT_LIBS) -o $@
 
 install: all
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/bin/sonde $(BUILD)/bin/sonde-agentd
@@ -71,4 +83,5 @@ install: all
 clean:
 	rm -rf $(BUILD)
 
-include tests/unit/unit.mk
+include packaging/cross.mk
+include tests/tests.mk

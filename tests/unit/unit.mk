@@ -9,13 +9,13 @@ UNIT_DIR := $(BUILD)/sanitized/tests/unit
 -include $(UNIT_TESTS:=.d)
 
 $(UNIT_DIR)/common/%_test: $(UNIT_DIR)/common/%_test.o $(BUILD)/sanitized/common.a
-	$(CC) $(SANITIZERS) $^ $(AGENT_LIBS) -lcmocka -o $@
+	$(call say,LINK)$(CC) $(SANITIZERS) $^ $(AGENT_LIBS) -lcmocka -o $@
 $(UNIT_DIR)/agentd/%_test: $(UNIT_DIR)/agentd/%_test.o $(BUILD)/sanitized/agentd.a \
 		$(BUILD)/sanitized/common.a
-	$(CC) $(SANITIZERS) $^ $(AGENT_LIBS) -lcmocka -o $@
+	$(call say,LINK)$(CC) $(SANITIZERS) $^ $(AGENT_LIBS) -lcmocka -o $@
 $(UNIT_DIR)/client/%_test: $(UNIT_DIR)/client/%_test.o $(BUILD)/sanitized/client.a \
 		$(BUILD)/sanitized/common.a
-	$(CC) $(SANITIZERS) $^ $(CLIENT_LIBS) -lcmocka -o $@
+	$(call say,LINK)$(CC) $(SANITIZERS) $^ $(CLIENT_LIBS) -lcmocka -o $@
 
 .PHONY: unit
 unit: $(UNIT_TESTS)

@@ -1,0 +1,28 @@
+PYTHON := /usr/bin/python3
+SUPERVISE := BUILD=$(BUILD) $(PYTHON) tests/supervise.py
+E2E ?= -n 2 tests/e2e
+
+include tests/unit/unit.mk
+include tests/lint/lint.mk
+
+.PHONY: test e2e demo bench
+
+# These three start make again once the packages are there, since it reads what is installed.
+test:
+	$(INSTALL_PACKAGES) build cross demo lint test
+	$(MAKE) lint
+	$(MAKE) unit
+	$(MAKE) e2e
+
+demo:
+	$(INSTALL_PACKAGES) build demo
+	$(MAKE) all
+	$(SUPERVISE) tests/demo.py
+
+bench:
+	$(INSTALL_PACKAGES) build demo bench
+	$(MAKE) all
+	$(SUPERVISE) tests/bench/run.py $(BENCH)
+
+e2e: all
+	$(SUPERVISE) -m pytest $(E2E)
