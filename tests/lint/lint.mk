@@ -12,7 +12,8 @@ LINT_STAMPS := $(CHECKED_C:%=$(BUILD)/lint/%.ok)
 $(BUILD)/lint/%.c.ok: %.c .clang-tidy | $(GENERATED)
 	@mkdir -p $(@D)
 	$(call say,LINT)$(COMPILE) $(call part_flags,$<) -Werror -g0 -MF $(@:.ok=.d) -MT $@ -S $< -o /dev/null
-	@clang-tidy --quiet $< -- $(LANGUAGE) $(call part_flags,$<) -fno-caret-diagnostics
+	@clang-tidy --quiet $< -- $(LANGUAGE) $(call part_flags,$<) -fno-caret-diagnostics \
+		$(if $(filter common/error.c,$<),,-include tests/lint/error_model.h)
 	@touch $@
 
 .PHONY: lint lint-c lint-format lint-includes lint-python lint-shell format
