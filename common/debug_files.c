@@ -3,6 +3,7 @@
 #include "common/dwarf_unit.h"
 #include "common/io.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <nettle/base16.h>
 #include <stdarg.h>
