@@ -34,15 +34,83 @@ struct location {
     uint64_t offset;
 };
 
+/* A frame and its callers. The first few stand for no address. */
+struct node {
+    uint32_t parent; /* always a lower id */
+    uint32_t location;
+    uint16_t depth;
+    uint8_t end; /* the Pb__StackEnd at the far end of its callers */
+};
+
+enum {
+    /* Ids below these are the roots, one for each Pb__StackEnd. These two are the stacks of
+     * pseudo-samples, which hold the CPU time that no sample stands for. */
+    NODE_KERNEL = PB__STACK_END__STACK_END_FIRST_NODE,
+    NODE_UNSAMPLED,
+    NODE_FIRST_FRAME,
+};
+
+static inline bool node_is_pseudo(uint32_t node)
+{
+    return node == NODE_KERNEL || node == NODE_UNSAMPLED;
+}
+
+/* A thread under one pair of names. Equal names are the same pointer. */
+struct thread {
+    uint32_t stream, pid, tid;
+    uint32_t life; /* shared by all the names that the thread has had */
+    const char *name, *process;
+};
+
+#define TIME_BITS 48
+#define MAX_TIME_US ((UINT64_C(1) << TIME_BITS) - 1)
+#define CPU_UNKNOWN UINT16_MAX
+
+struct sample {
+    __extension__ uint64_t time_us : TIME_BITS, cpu : 16; /* from the start of its own stream */
+    uint32_t thread, node;
+    double weight; /* seconds, or a count of events */
+};
+
+struct metric {
+    const char *name;
+    VEC(struct sample) samples; /* in no particular order */
+};
+
+/* Every profile has the first two, which are in seconds. The rest count events. */
+enum {
+    METRIC_CPU,
+    METRIC_WAIT,
+    METRIC_FIRST_EVENT
+};
+
+struct loss {
+    Pb__LossCause cause;
+    uint64_t samples, begin_us, end_us;
+};
+
 struct stream {
-    Pb__Header *header; /* its `host` is never NULL */
+    Pb__Header *header; /* its `host` is never NULL, and it has a metric */
+    bool finished;      /* it has its footer, and all that came before */
+    uint64_t end_us;
+    uint64_t stream_bytes, file_bytes;
+    uint64_t agent_cpu_us, agent_peak_kib;
+    VEC(struct loss) losses;
 };
 
 struct profile {
     VEC(struct stream) streams;
     VEC(struct module) modules;
     VEC(struct location) locations;
+    VEC(struct node) nodes;
+    VEC(struct thread) threads;
+    VEC(struct metric) metrics;
+    VEC(const char *) notices; /* the agents', each once */
+    bool has_waits;
+    char *damage; /* one line about what had to be left out, or NULL */
+    struct _GTree *strings;
 };
 
+/* Damage costs only what it touches, and is no error. The profile needs profile_deinit() anyway. */
 MUST_USE struct error *profile_load(const struct result *result, struct profile *profile);
 void profile_deinit(struct profile *profile);

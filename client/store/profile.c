@@ -1,0 +1,264 @@
+#include "client/store/profile.h"
+
+#include "client/store/cpu_time.h"
+#include "client/store/salvage.h"
+#include "client/store/segment.h"
+
+#include <errno.h>
+
+#define MAX_STREAMS 4096
+#define MAX_NOTICES 100
+/* Counters are capped so that their sums cannot wrap. */
+#define MAX_COUNTER (UINT64_C(1) << 50)
+
+struct stream_reader {
+    struct tables *tables;
+    struct stream *stream;
+    struct segment segment;
+    struct cpu_ledger ledger;
+    bool started, in_step; /* there has been a batch; the last one was decoded */
+    uint64_t next_sequence;
+    bool damaged;
+    uint64_t damaged_at_us, resumed_at_us;
+};
+
+static void stream_reader_deinit(struct stream_reader *reader)
+{
+    segment_deinit(&reader->segment);
+    cpu_ledger_deinit(&reader->ledger);
+}
+
+static bool header_is_sound(const Pb__Header *header)
+{
+    return header->host && header->n_metrics &&
+           (header->metrics[0]->kind == PB__METRIC_KIND__METRIC_KIND_CPU_TIME ||
+            header->metrics[0]->kind == PB__METRIC_KIND__METRIC_KIND_CPU_CYCLES);
+}
+
+static void adopt_header(struct stream_reader *reader, const Pb__Header *header)
+{
+    AUTO_FREE uint8_t *packed = xcalloc(pb__header__get_packed_size(header), 1);
+    reader->stream->header = pb__header__unpack(NULL, pb__header__pack(header, packed), packed);
+    VEC_PUSH(&reader->segment.metrics, METRIC_CPU);
+    for (size_t i = 1; i < header->n_metrics && !reader->tables->refusal; i++) {
+        Pb__MetricKind kind = header->metrics[i]->kind;
+        uint32_t metric = METRIC_SKIPPED;
+        if (kind == PB__METRIC_KIND__METRIC_KIND_WAIT)
+            metric = METRIC_WAIT;
+        else if ((unsigned)kind <= PB__METRIC_KIND__METRIC_KIND_EVENT)
+            metric = tables_event(reader->tables, header->metrics[i]->name);
+        reader->tables->profile->has_waits |= metric == METRIC_WAIT;
+        VEC_PUSH(&reader->segment.metrics, metric);
+    }
+}
+
+/* For a journal that was cut off before its first entry was whole. */
+static void adopt_blank_header(struct stream_reader *reader)
+{
+    Pb__Host host = PB__HOST__INIT;
+    Pb__Metric metric = PB__METRIC__INIT, *metrics = &metric;
+    Pb__Header header = PB__HEADER__INIT;
+    header.engine = host.virtualization = "unknown";
+    header.host = &host;
+    header.n_metrics = 1;
+    header.metrics = &metrics;
+    adopt_header(reader, &header);
+}
+
+static void add_file(struct stream_reader *reader, const Pb__File *given)
+{
+    struct map_slot *slot = map_put(&reader->segment.files, given->number);
+    if (!slot->pointer) {
+        slot->pointer = NEW(struct stream_file);
+        tables_spend(reader->tables, LIMIT_RECORDS, 1);
+    }
+    struct stream_file *file = slot->pointer;
+    if (given->sha256.len == DIGEST_SIZE) {
+        file->identified = true;
+        file->size = given->size;
+        memcpy(file->digest.bytes, given->sha256.data, DIGEST_SIZE);
+    }
+    if (*given->problem)
+        file->problem = tables_string(reader->tables, bytes_of(given->problem));
+}
+
+/* A file's identity can come long after the module that it tells apart, so it is read ahead. */
+static void survey(struct stream_reader *reader, struct cursor journal)
+{
+    AUTO(salvage_deinit) struct salvage salvage = {.journal = journal};
+    uint64_t samples = reader->tables->used[LIMIT_SAMPLES];
+    for (const Pb__Entry *entry; !reader->tables->refusal && (entry = salvage_next(&salvage));) {
+        if (entry->kind_case != PB__ENTRY__KIND_BATCH)
+            continue;
+        tables_allow(reader->tables, LIMIT_SAMPLES,
+                     samples += MIN(entry->batch->samples, MAX_COUNTER));
+        for (size_t i = 0; i < entry->batch->n_files; i++)
+            add_file(reader, entry->batch->files[i]);
+    }
+}
+
+static void add_cost(struct stream *stream, const Pb__Cost *cost)
+{
+    if (!cost)
+        return;
+    stream->agent_cpu_us = MIN(cost->cpu_us, MAX_COUNTER);
+    stream->agent_peak_kib = MIN(cost->peak_memory_kib, MAX_COUNTER);
+}
+
+static void add_notice(struct tables *tables, const char *text)
+{
+    __auto_type notices = &tables->profile->notices;
+    if (notices->count == MAX_NOTICES)
+        return;
+    text = tables_string(tables, bytes_of(text));
+    VEC_FOREACH(notice, notices) {
+        if (*notice == text)
+            return;
+    }
+    VEC_PUSH(notices, text);
+}
+
+static void note_damage(struct stream_reader *reader)
+{
+    if (!reader->damaged)
+        reader->damaged_at_us = reader->ledger.previous_batch_us;
+    reader->damaged = true;
+    reader->resumed_at_us = UINT64_MAX;
+}
+
+static void add_batch(struct stream_reader *reader, const Pb__Batch *batch)
+{
+    struct stream *stream = reader->stream;
+    if (reader->started && batch->sequence != reader->next_sequence) {
+        note_damage(reader);
+        if (batch->sequence < reader->next_sequence)
+            return;
+        reader->in_step = false;
+    }
+    reader->started = true;
+    reader->next_sequence = batch->sequence + 1;
+    uint64_t begin_us = stream->end_us;
+    stream->end_us = CLAMP(batch->end_us, begin_us, MAX_TIME_US);
+    add_cost(stream, batch->cost);
+    for (size_t i = 0; i < batch->n_notices; i++)
+        add_notice(reader->tables, batch->notices[i]);
+    for (size_t i = 0; i < batch->n_losses && tables_spend(reader->tables, LIMIT_RECORDS, 1); i++) {
+        const Pb__Loss *loss = batch->losses[i];
+        VEC_PUSH(&stream->losses, {loss->cause, MIN(loss->samples, UINT32_MAX), loss->begin_us,
+                                   MAX(loss->begin_us, loss->end_us)});
+    }
+
+    const Pb__Columns *columns =
+        reader->in_step || batch->opens_segment ? segment_add_batch(&reader->segment, batch) : NULL;
+    if (!columns)
+        note_damage(reader);
+    else if (reader->resumed_at_us == UINT64_MAX)
+        reader->resumed_at_us = begin_us;
+    reader->in_step = columns;
+    if (columns)
+        cpu_ledger_add_batch(&reader->ledger, reader->tables, columns->cpu_times,
+                             reader->segment.threads.items, stream->end_us);
+}
+
+static void add_footer(struct stream *stream, const Pb__Footer *footer)
+{
+    add_cost(stream, footer->cost);
+    stream->stream_bytes = MIN(footer->stream_bytes, MAX_COUNTER);
+    stream->file_bytes = MIN(footer->file_bytes, MAX_COUNTER);
+    stream->finished = true;
+}
+
+static void describe_damage(const struct stream_reader *reader)
+{
+    struct profile *profile = reader->tables->profile;
+    AUTO_FREE char *earlier = profile->damage;
+    AUTO_FREE char *end = reader->resumed_at_us == UINT64_MAX
+                              ? xstrdup("the end")
+                              : xasprintf("%.1f s", (double)reader->resumed_at_us / 1e6);
+    profile->damage =
+        xasprintf("streams/%u is damaged%s: samples from %.1f s to %s are missing; copy the "
+                  "result again if there is an original",
+                  reader->segment.stream, earlier ? ", like an earlier stream" : "",
+                  (double)reader->damaged_at_us / 1e6, end);
+}
+
+static struct error *read_stream(struct tables *tables, uint32_t number, struct cursor journal)
+{
+    VEC_PUSH(&tables->profile->streams, {.stream_bytes = cursor_left(&journal)});
+    AUTO(stream_reader_deinit)
+    struct stream_reader reader = {.tables = tables,
+                                   .stream = &tables->profile->streams.items[number],
+                                   .segment = {.tables = tables, .stream = number}};
+    cpu_ledger_init(&reader.ledger, tables);
+    AUTO(salvage_deinit) struct salvage salvage = {.journal = journal};
+    const Pb__Entry *entry = salvage_next(&salvage);
+    if (entry && entry->kind_case == PB__ENTRY__KIND_HEADER && header_is_sound(entry->header))
+        adopt_header(&reader, entry->header);
+    else if (!entry && !salvage.damaged)
+        adopt_blank_header(&reader);
+    else
+        return error_new("its header is damaged; copy the result again, or record another");
+
+    survey(&reader, salvage.journal);
+    while (entry && !tables->refusal && !reader.stream->finished) {
+        salvage.damaged = false;
+        entry = salvage_next(&salvage);
+        if (salvage.damaged)
+            note_damage(&reader);
+        if (entry && entry->kind_case == PB__ENTRY__KIND_BATCH)
+            add_batch(&reader, entry->batch);
+        else if (entry && entry->kind_case == PB__ENTRY__KIND_FOOTER)
+            add_footer(reader.stream, entry->footer);
+    }
+    if (reader.damaged) {
+        reader.stream->finished = false;
+        describe_damage(&reader);
+    }
+    if (!tables->refusal)
+        cpu_ledger_settle(&reader.ledger, tables, reader.stream);
+    return TAKE(tables->refusal);
+}
+
+struct error *profile_load(const struct result *result, struct profile *profile)
+{
+    AUTO(tables_deinit) struct tables tables;
+    tables_init(&tables, profile);
+    for (uint32_t number = 0;; number++) {
+        AUTO_FREE char *name = xasprintf("streams/%u", number);
+        AUTO_CLOSE int fd = result_open_member(result, name);
+        if (fd < 0 && errno == ENOENT && number)
+            return NULL;
+        if (number == MAX_STREAMS)
+            return error_new("%s has more than %d streams, which is the limit", result->path,
+                             MAX_STREAMS);
+        g_autoptr(GMappedFile) file = fd < 0 ? NULL : g_mapped_file_new_from_fd(fd, false, NULL);
+        if (!file)
+            return error_advise(error_errno("cannot read %s/%s", result->path, name),
+                                "it must be a readable, ordinary file, so copy the result again");
+        struct cursor journal =
+            cursor_over(g_mapped_file_get_contents(file), g_mapped_file_get_length(file));
+        TRY(error_wrap(read_stream(&tables, number, journal), "cannot read %s/%s", result->path,
+                       name));
+    }
+}
+
+void profile_deinit(struct profile *profile)
+{
+    VEC_FOREACH(stream, &profile->streams) {
+        pb__header__free_unpacked(stream->header, NULL);
+        VEC_DEINIT(&stream->losses);
+    }
+    VEC_FOREACH(module, &profile->modules)
+        VEC_DEINIT(&module->symbols);
+    VEC_FOREACH(metric, &profile->metrics)
+        VEC_DEINIT(&metric->samples);
+    VEC_DEINIT(&profile->streams);
+    VEC_DEINIT(&profile->modules);
+    VEC_DEINIT(&profile->locations);
+    VEC_DEINIT(&profile->nodes);
+    VEC_DEINIT(&profile->threads);
+    VEC_DEINIT(&profile->metrics);
+    VEC_DEINIT(&profile->notices);
+    free(TAKE(profile->damage));
+    g_clear_pointer(&profile->strings, g_tree_unref);
+}

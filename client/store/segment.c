@@ -1,0 +1,239 @@
+#include "client/store/segment.h"
+
+#include "common/journal.h"
+
+#define MAX_DEPTH 60000
+
+static void restart(struct segment *segment)
+{
+    if (!segment->zstd) {
+        segment->zstd = ZSTD_createDCtx();
+        ZSTD_DCtx_setParameter(segment->zstd, ZSTD_d_windowLogMax, SEGMENT_WINDOW_LOG);
+        segment->buffer = xrealloc(NULL, 1, MESSAGE_LIMIT + 1);
+    }
+    ZSTD_DCtx_reset(segment->zstd, ZSTD_reset_session_only);
+    segment->threads.count = segment->thread_times.count = 0;
+    segment->modules.count = segment->module_offsets.count = 0;
+    segment->frames.count = segment->frames_used.count = segment->unused_frame = 0;
+    segment->nodes.count = 0;
+    for (uint32_t root = 0; root < PB__STACK_END__STACK_END_FIRST_NODE; root++)
+        VEC_PUSH(&segment->nodes, root);
+}
+
+static const Pb__Columns *decompress(struct segment *segment, ProtobufCBinaryData bytes)
+{
+    ZSTD_inBuffer in = {.src = bytes.data, .size = bytes.len};
+    ZSTD_outBuffer out = {.dst = segment->buffer, .size = MESSAGE_LIMIT + 1};
+    bool sound = true;
+    while (sound && in.pos < in.size)
+        sound =
+            !ZSTD_isError(ZSTD_decompressStream(segment->zstd, &out, &in)) && out.pos < out.size;
+    if (!tables_spend(segment->tables, LIMIT_DECODED, out.pos) || !sound)
+        return NULL;
+    return decoder_unpack(&segment->decoder, &pb__columns__descriptor, segment->buffer, out.pos);
+}
+
+static bool add_threads(struct segment *segment, const Pb__Columns *columns)
+{
+    struct tables *tables = segment->tables;
+    size_t count = columns->n_thread_serial;
+    if (columns->n_thread_pid != count || columns->n_thread_tid != count ||
+        columns->n_thread_name != count || columns->n_thread_process != count ||
+        !tables_allow(tables, LIMIT_THREADS, segment->threads.count + count))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        struct thread thread = {.stream = segment->stream,
+                                .pid = columns->thread_pid[i],
+                                .tid = columns->thread_tid[i],
+                                .name = tables_string(tables, columns->thread_name[i]),
+                                .process = tables_string(tables, columns->thread_process[i])};
+        VEC_PUSH(&segment->threads, tables_thread(tables, thread, columns->thread_serial[i]));
+        VEC_PUSH(&segment->thread_times, 0);
+    }
+    return true;
+}
+
+static bool add_modules(struct segment *segment, const Pb__Columns *columns)
+{
+    struct tables *tables = segment->tables;
+    if (!tables_allow(tables, LIMIT_MODULES, segment->modules.count + columns->n_modules))
+        return false;
+    for (size_t i = 0; i < columns->n_modules; i++) {
+        const Pb__Module *given = columns->modules[i];
+        bool known_kind = (unsigned)given->kind <= PB__MODULE_KIND__MODULE_KIND_RUNTIME;
+        struct module module = {.kind = known_kind ? given->kind
+                                                   : PB__MODULE_KIND__MODULE_KIND_ANONYMOUS,
+                                .path = tables_string(tables, given->path),
+                                .stream = segment->stream};
+        const struct stream_file *file = map_pointer(&segment->files, given->file);
+        if (given->file && file) {
+            module.identified = file->identified;
+            module.digest = file->digest;
+            module.size = file->size;
+            module.problem = file->problem;
+        } else if (given->file) {
+            module.problem = "the recording ended before the file was identified";
+        }
+        VEC_PUSH(&segment->modules, tables_module(tables, module, given->file));
+        VEC_PUSH(&segment->module_offsets, 0);
+    }
+    return true;
+}
+
+static bool add_symbols(struct segment *segment, const Pb__Columns *columns)
+{
+    struct tables *tables = segment->tables;
+    if (!tables_spend(tables, LIMIT_SYMBOLS, columns->n_symbols))
+        return false;
+    for (size_t i = 0; i < columns->n_symbols; i++) {
+        const Pb__Symbol *symbol = columns->symbols[i];
+        if (symbol->module >= segment->modules.count ||
+            symbol->start + symbol->size < symbol->start)
+            return false;
+        struct module *module =
+            &tables->profile->modules.items[segment->modules.items[symbol->module]];
+        VEC_PUSH(&module->symbols,
+                 {symbol->start, symbol->size, tables_string(tables, symbol->name)});
+    }
+    return true;
+}
+
+static bool add_frames(struct segment *segment, const Pb__Columns *columns)
+{
+    size_t count = columns->n_frame_module;
+    if (columns->n_frame_offset != count ||
+        !tables_allow(segment->tables, LIMIT_LOCATIONS, segment->frames.count + count))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t module = columns->frame_module[i];
+        if (module >= segment->modules.count)
+            return false;
+        uint64_t offset = segment->module_offsets.items[module] +=
+            (uint64_t)columns->frame_offset[i];
+        if (offset == UINT64_MAX)
+            return false;
+        VEC_PUSH(&segment->frames,
+                 tables_location(segment->tables, segment->modules.items[module], offset));
+        VEC_PUSH(&segment->frames_used, false);
+    }
+    return true;
+}
+
+/* Continues *node inwards by `count` new nodes, whose frames it takes from `frames`. */
+static bool grow(struct segment *segment, uint32_t *node, uint32_t count, struct cursor *frames)
+{
+    if (count + (uint64_t)segment->tables->profile->nodes.items[*node].depth > MAX_DEPTH)
+        return false;
+    for (; count; count--) {
+        uint32_t frame = cursor_u32(frames);
+        frame = frame ? frame - 1 : segment->unused_frame;
+        if (frames->failed || frame >= segment->frames.count)
+            return false;
+        segment->frames_used.items[frame] = true;
+        while (segment->unused_frame < segment->frames.count &&
+               segment->frames_used.items[segment->unused_frame])
+            segment->unused_frame++;
+        *node = tables_node(segment->tables, *node, segment->frames.items[frame]);
+        VEC_PUSH(&segment->nodes, *node);
+    }
+    return true;
+}
+
+static bool add_rows(struct segment *segment, const Pb__Samples *rows, struct cursor *frames)
+{
+    size_t count = rows->n_thread;
+    if (rows->n_cpu != count || rows->n_time != count || rows->n_stack != count ||
+        rows->n_grow != count || (rows->n_weights && rows->n_weights != count) ||
+        rows->metric >= segment->metrics.count ||
+        !tables_spend(segment->tables, LIMIT_SAMPLES, count))
+        return false;
+    uint32_t metric = segment->metrics.items[rows->metric];
+    bool skipped = metric == METRIC_SKIPPED;
+    __auto_type samples = &segment->tables->profile->metrics.items[skipped ? 0 : metric].samples;
+    VEC_RESERVE(samples, samples->count + count);
+    struct sample *added = samples->items + samples->count;
+    double unit = metric == METRIC_WAIT ? 1e-9 : 1;
+
+    for (size_t i = 0; i < count; i++) {
+        uint32_t thread = rows->thread[i];
+        if (thread >= segment->threads.count || rows->stack[i] >= segment->nodes.count)
+            return false;
+        uint32_t node = segment->nodes.items[rows->stack[i]];
+        if (rows->grow[i] && !grow(segment, &node, rows->grow[i], frames))
+            return false;
+        uint64_t time_us = segment->thread_times.items[thread] +=
+            rows->interval_us + (uint64_t)rows->time[i];
+        added[i] = (struct sample){
+            .time_us = ((int64_t)time_us < 0 ? 0 : MIN(time_us, MAX_TIME_US)) & MAX_TIME_US,
+            .cpu = (uint16_t)MIN(rows->cpu[i], CPU_UNKNOWN),
+            .thread = segment->threads.items[thread],
+            .node = node,
+            .weight = unit * (double)(rows->n_weights ? rows->weights[i] : rows->weight)};
+    }
+    samples->count += skipped ? 0 : count;
+    return true;
+}
+
+static bool add_samples(struct segment *segment, const Pb__Columns *columns)
+{
+    struct profile *profile = segment->tables->profile;
+    if (!tables_allow(segment->tables, LIMIT_NODES, segment->nodes.count + columns->n_node_frame))
+        return false;
+    AUTO_FREE size_t *counts = xcalloc(profile->metrics.count, sizeof(*counts));
+    for (size_t i = 0; i < profile->metrics.count; i++)
+        counts[i] = profile->metrics.items[i].samples.count;
+
+    struct cursor frames =
+        cursor_over(columns->node_frame, columns->n_node_frame * sizeof(*columns->node_frame));
+    bool sound = true;
+    for (size_t i = 0; sound && i < columns->n_samples; i++)
+        sound = add_rows(segment, columns->samples[i], &frames);
+    if (sound && !cursor_left(&frames))
+        return true;
+    for (size_t i = 0; i < profile->metrics.count; i++)
+        profile->metrics.items[i].samples.count = counts[i];
+    return false;
+}
+
+static bool check_cpu_times(struct segment *segment, const Pb__CpuTimes *times)
+{
+    if (!times)
+        return true;
+    if (times->n_total_us != times->n_thread ||
+        (times->n_system_us && times->n_system_us != times->n_thread))
+        return false;
+    for (size_t i = 0; i < times->n_thread; i++) {
+        if (times->thread[i] >= segment->threads.count || times->total_us[i] > MAX_TIME_US)
+            return false;
+    }
+    return tables_spend(segment->tables, LIMIT_RECORDS, times->n_thread);
+}
+
+const Pb__Columns *segment_add_batch(struct segment *segment, const Pb__Batch *batch)
+{
+    if (batch->opens_segment)
+        restart(segment);
+    const Pb__Columns *columns = decompress(segment, batch->columns);
+    bool sound = columns && add_threads(segment, columns) && add_modules(segment, columns) &&
+                 add_symbols(segment, columns) && add_frames(segment, columns) &&
+                 check_cpu_times(segment, columns->cpu_times) && add_samples(segment, columns);
+    return sound ? columns : NULL;
+}
+
+void segment_deinit(struct segment *segment)
+{
+    MAP_FOREACH(slot, &segment->files)
+        free(slot->pointer);
+    map_deinit(&segment->files);
+    VEC_DEINIT(&segment->metrics);
+    ZSTD_freeDCtx(segment->zstd);
+    free(segment->buffer);
+    decoder_deinit(&segment->decoder);
+    VEC_DEINIT(&segment->threads);
+    VEC_DEINIT(&segment->modules);
+    VEC_DEINIT(&segment->frames);
+    VEC_DEINIT(&segment->nodes);
+    VEC_DEINIT(&segment->thread_times);
+    VEC_DEINIT(&segment->module_offsets);
+    VEC_DEINIT(&segment->frames_used);
+}
