@@ -24,7 +24,7 @@ void text_wrap(FILE *out, const char *text, size_t indent, size_t width);
 #define STYLE_WARNING "\033[33m"
 #define STYLE_ERROR "\033[1;31m"
 
-/* The width of a file or a pipe, unless COLUMNS gives one. Nothing is cut or wrapped there. */
+/* The width of a file or a pipe, unless COLUMNS gives one. */
 #define WIDTH_UNLIMITED ((size_t)1 << 30)
 
 struct terminal {

@@ -1,0 +1,146 @@
+#include "client/cli/reading.h"
+
+#include "client/cli/console.h"
+#include "client/cli/values.h"
+#include "common/clock.h"
+
+static struct {
+    char *time, *focus, *metric;
+    char **pids, **threads, **cpus, **modules;
+} given;
+
+const GOptionEntry filter_options[] = {
+    OPTION_VALUE("time", 0, &given.time, "A-B",
+                 "only from second A up to B; either may be left out"),
+    OPTION_LIST("pid", 0, &given.pids, "PID,...", "only these processes"),
+    OPTION_LIST("thread", 0, &given.threads, "TID|NAME,...", "only these threads"),
+    OPTION_LIST("cpu", 0, &given.cpus, "CPU,...",
+                "only samples taken on these CPUs, such as 0-3,8"),
+    OPTION_LIST("module", 0, &given.modules, "NAME,...", "only samples taken in these modules"),
+    OPTION_VALUE("focus", 0, &given.focus, "REGEX", "only stacks with a function that matches"),
+    OPTION_VALUE("metric", 0, &given.metric, "METRIC", "cpu (default), wait, wall or an event"),
+    G_OPTION_ENTRY_NULL,
+};
+
+/* Each value both whole and split at its commas, as a name may hold one. NULL for NULL. */
+static char **with_parts(char **values)
+{
+    if (!values)
+        return NULL;
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    for (; *values; values++) {
+        g_auto(GStrv) parts = g_strsplit(*values, ",", 0);
+        g_strv_builder_add(builder, *values);
+        g_strv_builder_addv(builder, (const char **)parts);
+    }
+    return g_strv_builder_end(builder);
+}
+
+static struct error *parse_set(const char *option, char **values, uint64_t max, bool ranges,
+                               struct map *set)
+{
+    if (!values)
+        return NULL;
+    g_autofree char *joined = g_strjoinv(",", values);
+    if (!*joined)
+        return error_new("%s is empty; give it a number", option);
+    g_auto(GStrv) items = g_strsplit(joined, ",", 0);
+    for (char **item = items; *item; item++) {
+        char *dash = ranges && **item ? strchr(*item + 1, '-') : NULL;
+        if (dash)
+            *dash = 0;
+        uint64_t first, last;
+        TRY(parse_number(option, *item, 0, max, &first));
+        TRY(parse_number(option, dash ? dash + 1 : *item, first, max, &last));
+        while (first <= last)
+            map_put(set, first++);
+    }
+    return NULL;
+}
+
+static struct error *parse_window(const char *text, struct filter *filter)
+{
+    g_auto(GStrv) ends = g_strsplit(text, "-", 0);
+    if (g_strv_length(ends) != 2)
+        return error_new("--time: '%s' is not a range; write it as 10-20, 1.5- or -2m", text);
+    uint64_t begin_ns = 0, end_ns = 0;
+    if (*ends[0])
+        TRY(parse_duration("--time", ends[0], &begin_ns));
+    if (*ends[1])
+        TRY(parse_duration("--time", ends[1], &end_ns));
+    filter->begin_us = begin_ns / NS_PER_US;
+    filter->end_us = end_ns / NS_PER_US;
+    if (*ends[1] && filter->end_us <= filter->begin_us)
+        return error_new("--time: '%s' is empty; its end must be after its start", text);
+    return NULL;
+}
+
+static struct error *parse_focus(const char *text, struct filter *filter)
+{
+    g_autofree char *pattern = g_utf8_make_valid(text, -1);
+    g_autoptr(GError) problem = NULL;
+    filter->focus = g_regex_new(pattern, 0, 0, &problem);
+    return problem ? error_new("--focus: %s; put \\ before a character that is meant literally",
+                               problem->message)
+                   : NULL;
+}
+
+static struct error *parse_filter(struct filter *filter)
+{
+    filter->metric = given.metric;
+    filter->threads = with_parts(given.threads);
+    filter->modules = with_parts(given.modules);
+    TRY(parse_set("--pid", given.pids, INT32_MAX, false, &filter->pids));
+    TRY(parse_set("--cpu", given.cpus, CPU_UNKNOWN - 1, true, &filter->cpus));
+    if (given.time)
+        TRY(parse_window(given.time, filter));
+    return given.focus ? parse_focus(given.focus, filter) : NULL;
+}
+
+static void show_progress(const char *module, size_t done, size_t total)
+{
+    console_progress("Finalizing: %zu of %zu, %s", done, total, module);
+}
+
+static void show_notice(const char *message)
+{
+    console_notice("%s", message);
+}
+
+struct finalize_options console_finalize_options(void)
+{
+    return (struct finalize_options){
+        .cancelled = &console_interrupted, .progress = show_progress, .notice = show_notice};
+}
+
+struct error *reading_open(struct reading *reading, const char *path)
+{
+    TRY(result_open(path, &reading->result));
+    TRY(profile_load(&reading->result, &reading->profile));
+    if (reading->profile.damage)
+        console_notice("%s: %s", path, reading->profile.damage);
+    return NULL;
+}
+
+struct error *reading_open_query(struct reading *reading, const char *path)
+{
+    TRY(parse_filter(&reading->filter));
+    TRY(reading_open(reading, path));
+    struct finalize_options options = console_finalize_options();
+    TRY(names_load(&reading->result, &reading->profile, &options, &reading->names));
+    console_progress_clear();
+    reading->query = (struct query){&reading->profile, reading->names, &reading->filter};
+    return NULL;
+}
+
+void reading_deinit(struct reading *reading)
+{
+    g_clear_pointer(&reading->names, names_destroy);
+    profile_deinit(&reading->profile);
+    result_deinit(&reading->result);
+    map_deinit(&reading->filter.pids);
+    map_deinit(&reading->filter.cpus);
+    g_strfreev(reading->filter.threads);
+    g_strfreev(reading->filter.modules);
+    g_clear_pointer(&reading->filter.focus, g_regex_unref);
+}

@@ -1,0 +1,25 @@
+/* What the commands that read a result share: opening it with its names, and the filters. */
+#pragma once
+
+#include "client/cli/command.h"
+#include "client/query/selection.h"
+
+extern const GOptionEntry filter_options[];
+
+/* All zeroes is an empty one. It points into itself, so it cannot be moved. */
+struct reading {
+    struct result result;
+    struct profile profile;
+    struct names *names;
+    struct filter filter;
+    struct query query;
+};
+
+/* Opens a result and loads its profile, with a notice if it is damaged. */
+MUST_USE struct error *reading_open(struct reading *reading, const char *path);
+/* Does that too, and makes `query` ready, with the filters that the user gave. */
+MUST_USE struct error *reading_open_query(struct reading *reading, const char *path);
+void reading_deinit(struct reading *reading);
+
+/* Options that show progress and notices, and stop at Ctrl-C where that is caught. */
+struct finalize_options console_finalize_options(void);

@@ -1,0 +1,154 @@
+#include "client/query/call_tree.h"
+
+/* A location's frames are worked out once, and kept as a run of these. */
+struct step {
+    uint32_t frame;
+    bool inlined, last;
+};
+
+struct builder {
+    struct call_tree *tree;
+    const struct query *query;
+    enum grouping grouping;
+    struct map frames, calls;
+    VEC(struct step) steps;
+    uint32_t *first_step; /* by location, plus 1 */
+    uint32_t *call_of;    /* by node */
+};
+
+static void builder_deinit(struct builder *builder)
+{
+    map_deinit(&builder->frames);
+    map_deinit(&builder->calls);
+    VEC_DEINIT(&builder->steps);
+    free(builder->first_step);
+    free(builder->call_of);
+}
+
+static uint32_t frame_for(struct builder *builder, uint64_t key, struct frame frame)
+{
+    struct map_slot *slot = map_put(&builder->frames, key);
+    if (!slot->number) {
+        VEC_PUSH(&builder->tree->frames, frame);
+        slot->number = builder->tree->frames.count;
+    }
+    return (uint32_t)slot->number - 1;
+}
+
+static uint32_t call_for(struct builder *builder, uint32_t parent, struct step step)
+{
+    __auto_type calls = &builder->tree->calls;
+    struct map_slot *slot = map_put(&builder->calls, (uint64_t)parent << 32 | step.frame);
+    if (!slot->number) {
+        slot->number = calls->count;
+        VEC_PUSH(calls, {.parent = parent, .frame = step.frame & INT32_MAX, .inlined = true});
+    }
+    if (!step.inlined)
+        calls->items[slot->number].inlined = false;
+    return (uint32_t)slot->number;
+}
+
+static enum frame_kind kind_of(const struct module *module, const struct name *name)
+{
+    if (name->inlined)
+        return FRAME_INLINED;
+    if (module->kind == PB__MODULE_KIND__MODULE_KIND_KERNEL)
+        return FRAME_KERNEL;
+    return module->kind == PB__MODULE_KIND__MODULE_KIND_ELF ? FRAME_NATIVE : FRAME_JIT;
+}
+
+static void add_steps(struct builder *builder, uint32_t location)
+{
+    const struct query *query = builder->query;
+    uint32_t module = query->profile->locations.items[location].module;
+    size_t count;
+    const struct name *names = names_at(query->names, location, &count);
+    if (builder->grouping == GROUP_BY_MODULE)
+        count = 1;
+    for (size_t i = 0; i < count; i++) {
+        struct frame frame = {.function = names_string(query->names, names[i].function),
+                              .module = module,
+                              .kind = kind_of(&query->profile->modules.items[module], &names[i])};
+        uint64_t key = builder->grouping == GROUP_BY_LABEL ? frame.kind : module;
+        if (builder->grouping != GROUP_BY_MODULE)
+            key |= (uint64_t)names[i].function << 32;
+        VEC_PUSH(&builder->steps,
+                 {frame_for(builder, key, frame), names[i].inlined, i + 1 == count});
+    }
+}
+
+static uint32_t descend(struct builder *builder, uint32_t call, uint32_t location)
+{
+    if (!builder->first_step[location]) {
+        builder->first_step[location] = (uint32_t)builder->steps.count + 1;
+        add_steps(builder, location);
+    }
+    for (size_t i = builder->first_step[location] - 1;; i++) {
+        call = call_for(builder, call, builder->steps.items[i]);
+        if (builder->steps.items[i].last)
+            return call;
+    }
+}
+
+static uint32_t special_call(struct builder *builder, uint32_t node)
+{
+    /* All the reasons for truncation share one frame. */
+    uint64_t which = node_is_pseudo(node) ? node : MIN(node, 1);
+    struct frame frame = {.function = special_node_name(node), .module = NO_MODULE};
+    return call_for(builder, CALL_ROOT,
+                    (struct step){.frame = frame_for(builder, which << 32 | NO_MODULE, frame)});
+}
+
+/* Sets `call_of` for the selected nodes and their callers. */
+static void add_calls(struct builder *builder, const struct selection *selection)
+{
+    __auto_type nodes = &builder->query->profile->nodes;
+    uint32_t *call_of = builder->call_of;
+    VEC_FOREACH(stack, &selection->stacks)
+        call_of[stack->node] = true;
+    for (size_t id = nodes->count - 1; id >= NODE_FIRST_FRAME; id--) {
+        if (nodes->items[id].parent != PB__STACK_END__STACK_END_WHOLE)
+            call_of[nodes->items[id].parent] |= call_of[id];
+    }
+    for (uint32_t id = 0; id < nodes->count; id++) {
+        const struct node *node = &nodes->items[id];
+        if (call_of[id] && id < NODE_FIRST_FRAME)
+            call_of[id] = special_call(builder, id);
+        else if (call_of[id])
+            call_of[id] =
+                descend(builder, node->parent ? call_of[node->parent] : CALL_ROOT, node->location);
+    }
+}
+
+void call_tree_init(struct call_tree *tree, const struct query *query,
+                    const struct selection *selection, enum grouping grouping)
+{
+    *tree = (struct call_tree){.leaves = xcalloc(selection->stacks.count, sizeof(*tree->leaves))};
+    VEC_PUSH(&tree->calls, {0});
+    AUTO(builder_deinit)
+    struct builder builder = {
+        .tree = tree,
+        .query = query,
+        .grouping = grouping,
+        .first_step = xcalloc(query->profile->locations.count, sizeof(*builder.first_step)),
+        .call_of = xcalloc(query->profile->nodes.count, sizeof(*builder.call_of))};
+    add_calls(&builder, selection);
+
+    struct call *calls = tree->calls.items;
+    for (size_t i = 0; i < selection->stacks.count; i++) {
+        const struct selected_stack *stack = &selection->stacks.items[i];
+        tree->leaves[i] = builder.call_of[stack->node];
+        calls[tree->leaves[i]].self += stack->weight;
+    }
+    for (size_t id = tree->calls.count - 1; id != CALL_ROOT; id--) {
+        calls[id].total += calls[id].self;
+        calls[calls[id].parent].total += calls[id].total;
+    }
+}
+
+void call_tree_deinit(struct call_tree *tree)
+{
+    VEC_DEINIT(&tree->frames);
+    VEC_DEINIT(&tree->calls);
+    free(tree->leaves);
+}

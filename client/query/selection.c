@@ -1,0 +1,239 @@
+#include "client/query/selection.h"
+
+#include <math.h>
+
+/* Most nodes are sampled in one process only, so a node has a cell and the rest go to a map. */
+struct cell {
+    double weight;
+    uint32_t process; /* an index into `processes`, plus 1; 0 if the cell is unused */
+    uint32_t samples;
+};
+
+struct tally {
+    const struct filter *filter;
+    uint32_t *thread_process; /* as in a cell; 0 if the thread is filtered out */
+    VEC(const char *) processes;
+    struct cell *cells;
+    struct map overflow; /* (process, node) to an index into `extra`, plus 1 */
+    VEC(struct extra_cell) extra;
+};
+
+struct extra_cell {
+    struct cell cell;
+    uint32_t node;
+};
+
+static void tally_deinit(struct tally *tally)
+{
+    free(tally->thread_process);
+    VEC_DEINIT(&tally->processes);
+    free(tally->cells);
+    map_deinit(&tally->overflow);
+    VEC_DEINIT(&tally->extra);
+}
+
+const char *special_node_name(uint32_t node)
+{
+    switch (node) {
+    case PB__STACK_END__STACK_END_WHOLE:
+        return "[unknown]";
+    case NODE_KERNEL:
+        return "[kernel]";
+    case NODE_UNSAMPLED:
+        return "[unsampled]";
+    default:
+        return "[truncated]";
+    }
+}
+
+static bool is_listed(char **list, const char *one, const char *other)
+{
+    return !list || g_strv_contains((const char *const *)list, one) ||
+           g_strv_contains((const char *const *)list, other);
+}
+
+static bool is_in_set(const struct map *set, uint64_t key)
+{
+    return !set->count || map_find(set, key);
+}
+
+static void choose_threads(struct tally *tally, const struct profile *profile)
+{
+    AUTO(map_deinit) struct map numbers = {0};
+    tally->thread_process = xcalloc(profile->threads.count, sizeof(*tally->thread_process));
+    for (size_t i = 0; i < profile->threads.count; i++) {
+        const struct thread *thread = &profile->threads.items[i];
+        char tid[16];
+        g_snprintf(tid, sizeof(tid), "%u", thread->tid);
+        if (!is_in_set(&tally->filter->pids, thread->pid) ||
+            !is_listed(tally->filter->threads, tid, thread->name))
+            continue;
+        struct map_slot *slot = map_put(&numbers, (uintptr_t)thread->process);
+        if (!slot->number) {
+            VEC_PUSH(&tally->processes, thread->process);
+            slot->number = tally->processes.count;
+        }
+        tally->thread_process[i] = (uint32_t)slot->number;
+    }
+}
+
+static struct cell *cell_for(struct tally *tally, uint32_t process, uint32_t node)
+{
+    struct cell *cell = &tally->cells[node];
+    if (cell->process && cell->process != process) {
+        struct map_slot *slot = map_put(&tally->overflow, (uint64_t)process << 32 | node);
+        if (!slot->number) {
+            VEC_PUSH(&tally->extra, {.node = node});
+            slot->number = tally->extra.count;
+        }
+        cell = &tally->extra.items[slot->number - 1].cell;
+    }
+    cell->process = process;
+    return cell;
+}
+
+static void add_metric(struct tally *tally, const struct profile *profile, size_t metric)
+{
+    const struct filter *filter = tally->filter;
+    uint64_t end_us = filter->end_us ? filter->end_us : UINT64_MAX;
+    VEC_FOREACH(sample, &profile->metrics.items[metric].samples) {
+        uint32_t process = tally->thread_process[sample->thread];
+        uint64_t time_us = sample->time_us;
+        if (!process || time_us >= end_us || !is_in_set(&filter->cpus, sample->cpu))
+            continue;
+        double weight = sample->weight;
+        if (metric == METRIC_WAIT) {
+            /* A wait lasts, so only its part inside the window counts. */
+            weight = fmin(weight, (double)(end_us - time_us) / 1e6) -
+                     (double)(MAX(filter->begin_us, time_us) - time_us) / 1e6;
+            if (weight <= 0)
+                continue;
+        } else if (time_us < filter->begin_us) {
+            continue;
+        }
+        struct cell *cell = cell_for(tally, process, sample->node);
+        cell->weight += weight;
+        cell->samples++;
+    }
+}
+
+static bool is_focus(const GRegex *focus, const char *function)
+{
+    g_autofree char *valid = g_utf8_make_valid(function, -1);
+    return g_regex_match(focus, valid, 0, NULL);
+}
+
+static bool location_is_focus(const struct query *query, uint32_t location, struct map *verdicts)
+{
+    enum {
+        UNTRIED,
+        MISS,
+        MATCH
+    };
+    size_t count;
+    const struct name *names = names_at(query->names, location, &count);
+    for (size_t i = 0; i < count; i++) {
+        struct map_slot *verdict = map_put(verdicts, names[i].function);
+        if (verdict->number == UNTRIED)
+            verdict->number =
+                is_focus(query->filter->focus, names_string(query->names, names[i].function))
+                    ? MATCH
+                    : MISS;
+        if (verdict->number == MATCH)
+            return true;
+    }
+    return false;
+}
+
+/* For each node, whether its stack passes the focus. NULL if there is none. */
+static bool *find_focus(const struct query *query)
+{
+    if (!query->filter->focus)
+        return NULL;
+    AUTO(map_deinit) struct map verdicts = {0};
+    const struct profile *profile = query->profile;
+    bool *focused = xcalloc(profile->nodes.count, sizeof(*focused));
+    for (uint32_t id = 1; id < NODE_FIRST_FRAME; id++)
+        focused[id] = is_focus(query->filter->focus, special_node_name(id));
+    for (size_t id = NODE_FIRST_FRAME; id < profile->nodes.count; id++) {
+        const struct node *node = &profile->nodes.items[id];
+        focused[id] = focused[node->parent] || location_is_focus(query, node->location, &verdicts);
+    }
+    return focused;
+}
+
+static bool is_in_modules(const struct query *query, uint32_t node)
+{
+    const struct profile *profile = query->profile;
+    char **modules = query->filter->modules;
+    if (!modules || node < NODE_FIRST_FRAME)
+        return !modules || is_listed(modules, special_node_name(node), special_node_name(node));
+    const struct location *location =
+        &profile->locations.items[profile->nodes.items[node].location];
+    const struct module *module = &profile->modules.items[location->module];
+    return is_listed(modules, module->name, module->path);
+}
+
+static void collect(struct selection *selection, const struct query *query,
+                    const struct tally *tally)
+{
+    AUTO_FREE bool *focused = find_focus(query);
+    size_t nodes = query->profile->nodes.count;
+    for (size_t i = 0; i < nodes + tally->extra.count; i++) {
+        uint32_t node = i < nodes ? (uint32_t)i : tally->extra.items[i - nodes].node;
+        const struct cell *cell =
+            i < nodes ? &tally->cells[i] : &tally->extra.items[i - nodes].cell;
+        if (!cell->process || (focused && !focused[node]) || !is_in_modules(query, node))
+            continue;
+        struct selected_stack stack = {.process = tally->processes.items[cell->process - 1],
+                                       .node = node,
+                                       .samples = node_is_pseudo(node) ? 0 : cell->samples,
+                                       .weight = cell->weight};
+        VEC_PUSH(&selection->stacks, stack);
+        selection->total += stack.weight;
+        selection->samples += stack.samples;
+    }
+}
+
+/* The range of the profile's metrics that a name stands for. */
+static struct error *find_metric(const struct profile *profile, const char *name, size_t *first,
+                                 size_t *last)
+{
+    *first = METRIC_CPU;
+    *last = METRIC_WAIT;
+    if (profile->has_waits && g_str_equal(name, "wall"))
+        return NULL;
+    g_autoptr(GString) known = g_string_new(profile->has_waits ? "wall" : "");
+    for (*first = 0; *first < profile->metrics.count; ++*first) {
+        const char *each = profile->metrics.items[*first].name;
+        if (*first == METRIC_WAIT && !profile->has_waits)
+            continue;
+        *last = *first;
+        if (g_str_equal(name, each))
+            return NULL;
+        g_string_append_printf(known, "%s%s", known->len ? ", " : "", each);
+    }
+    return error_new("this result has no metric '%s'; choose from %s", name, known->str);
+}
+
+struct error *selection_init(struct selection *selection, const struct query *query)
+{
+    const struct profile *profile = query->profile;
+    *selection = (struct selection){.metric = query->filter->metric ?: "cpu"};
+    size_t first, last;
+    TRY(find_metric(profile, selection->metric, &first, &last));
+    selection->in_seconds = last < METRIC_FIRST_EVENT;
+
+    AUTO(tally_deinit) struct tally tally = {.filter = query->filter};
+    tally.cells = xcalloc(profile->nodes.count, sizeof(*tally.cells));
+    choose_threads(&tally, profile);
+    for (size_t metric = first; metric <= last; metric++)
+        add_metric(&tally, profile, metric);
+    collect(selection, query, &tally);
+    return NULL;
+}
+
+void selection_deinit(struct selection *selection)
+{
+    VEC_DEINIT(&selection->stacks);
+}

@@ -1,0 +1,50 @@
+/*
+ * The first step of every view and export: apply the filters, and add up the samples that are left
+ * by process and stack. It is one pass over the samples, and all that follows depends only on the
+ * number of distinct stacks.
+ */
+#pragma once
+
+#include "client/symbols/names.h"
+#include "common/map.h"
+
+#include <glib.h>
+
+/* A sample must pass every part that is set, and one item of each list. All zeroes passes all. */
+struct filter {
+    uint64_t begin_us, end_us; /* `end_us` is excluded; 0 is no end */
+    struct map pids, cpus;     /* sets */
+    char **threads;            /* ids or names; ends with NULL */
+    char **modules;            /* names or paths, of the innermost frame; ends with NULL */
+    GRegex *focus;             /* matches some function of the stack */
+    const char *metric;        /* "cpu" or NULL, "wait", "wall" or an event */
+};
+
+/* Borrows its parts. */
+struct query {
+    const struct profile *profile;
+    const struct names *names;
+    const struct filter *filter;
+};
+
+struct selected_stack {
+    const char *process;
+    uint32_t node;
+    uint32_t samples; /* pseudo-samples are not counted */
+    double weight;
+};
+
+struct selection {
+    VEC(struct selected_stack) stacks; /* each pair of process name and node once */
+    double total;
+    uint64_t samples;
+    const char *metric;
+    bool in_seconds;
+};
+
+/* Fails if the profile has no such metric. */
+MUST_USE struct error *selection_init(struct selection *selection, const struct query *query);
+void selection_deinit(struct selection *selection);
+
+/* The one frame of a node below NODE_FIRST_FRAME: "[kernel]", "[truncated]" and so on. */
+const char *special_node_name(uint32_t node);

@@ -1,0 +1,30 @@
+/* The totals that say how far a profile can be trusted, within the filters. */
+#pragma once
+
+#include "client/query/selection.h"
+
+#define STACK_ENDS PB__STACK_END__STACK_END_FIRST_NODE
+
+struct unnamed_module {
+    uint32_t module;
+    double seconds;
+};
+
+struct summary {
+    const Pb__Header *header; /* the first stream's */
+    bool finished;
+    double duration_s; /* of the longest stream */
+    double cpu_s, wait_s;
+    double kernel_s, unsampled_s; /* the parts of cpu_s that no sample stands for */
+    double unnamed_s;             /* the part whose innermost function has no name */
+    uint64_t samples, lost_samples;
+    uint64_t stack_ends[STACK_ENDS];    /* samples, by Pb__StackEnd */
+    VEC(struct loss) losses;            /* those of one cause that are close in time are joined */
+    VEC(struct unnamed_module) unnamed; /* largest first */
+    uint64_t stream_bytes, file_bytes, agent_peak_rss_bytes;
+    double agent_cpu_s;
+};
+
+/* It is about CPU time whatever the filter's metric, but fails if there is no such metric. */
+MUST_USE struct error *summary_init(struct summary *summary, const struct query *query);
+void summary_deinit(struct summary *summary);

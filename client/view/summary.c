@@ -1,0 +1,168 @@
+#include "client/view/summary.h"
+
+#include "client/view/text.h"
+#include "common/message.h"
+
+#include <json.h>
+
+static const struct wording other = {"other", "for another reason"};
+
+struct wording stack_end_wording(unsigned end)
+{
+    static const struct wording ends[] = {
+        [PB__STACK_END__STACK_END_WINDOW] = {"window", "deeper than the stack copy"},
+        [PB__STACK_END__STACK_END_NO_RULE] = {"no_rule", "in code with no unwind table"},
+        [PB__STACK_END__STACK_END_NO_FILE] = {"no_file", "in a file that could not be read"},
+        [PB__STACK_END__STACK_END_NO_MAPPING] = {"no_mapping", "outside all known code"},
+        [PB__STACK_END__STACK_END_BAD_RULE] = {"bad_rule", "at an unusable unwind rule"},
+        [PB__STACK_END__STACK_END_OTHER_STACK] = {"other_stack", "continued on another stack"},
+        [PB__STACK_END__STACK_END_NO_REGISTERS] = {"no_registers", "with no user registers"},
+        [PB__STACK_END__STACK_END_UNREADABLE] = {"unreadable", "at an absent stack page"},
+        [PB__STACK_END__STACK_END_DEPTH] = {"depth", "past the limit on frames"},
+    };
+    return end < COUNT_OF(ends) && ends[end].key ? ends[end] : other;
+}
+
+struct wording loss_wording(Pb__LossCause cause)
+{
+    static const struct wording causes[] = {
+        [PB__LOSS_CAUSE__LOSS_CAUSE_RING] = {"ring", "as the kernel's ring was full"},
+        [PB__LOSS_CAUSE__LOSS_CAUSE_QUEUE] = {"queue", "as the unwinder fell behind"},
+        [PB__LOSS_CAUSE__LOSS_CAUSE_LINK] = {"link", "as the link fell behind"},
+        [PB__LOSS_CAUSE__LOSS_CAUSE_THROTTLE] = {"throttle", "or so as the kernel throttled"},
+    };
+    return (unsigned)cause < COUNT_OF(causes) ? causes[cause] : other;
+}
+
+static json_object *new_text(const char *text)
+{
+    g_autofree char *safe = text_safe(text);
+    return json_object_new_string(safe);
+}
+
+static json_object *new_bytes(ProtobufCBinaryData bytes)
+{
+    AUTO_FREE char *text = bytes_to_string(bytes);
+    return new_text(text);
+}
+
+static json_object *new_decimal(double value)
+{
+    g_autofree char *digits = g_strdup_printf("%.6f", value);
+    return json_object_new_double_s(value, digits);
+}
+
+static json_object *put(json_object *object, const char *key, json_object *value)
+{
+    json_object_object_add(object, key, value);
+    return value;
+}
+
+static json_object *append_object(json_object *array)
+{
+    json_object *object = json_object_new_object();
+    json_object_array_add(array, object);
+    return object;
+}
+
+static void put_totals(json_object *root, const struct summary *summary)
+{
+    const Pb__Header *header = summary->header;
+    double whole = (double)summary->stack_ends[PB__STACK_END__STACK_END_WHOLE];
+    put(root, "host", new_bytes(header->host->name));
+    put(root, "kernel", new_bytes(header->host->kernel));
+    put(root, "architecture", new_text(header->host->architecture));
+    put(root, "virtualization", new_text(header->host->virtualization));
+    put(root, "container", new_text(header->host->container));
+    put(root, "pmu", json_object_new_boolean(header->host->pmu));
+    put(root, "perf_event_paranoid", json_object_new_int(header->host->perf_event_paranoid));
+    put(root, "engine", new_text(header->engine));
+    put(root, "engine_reason", new_text(header->engine_reason));
+    put(root, "frequency", json_object_new_uint64(header->frequency));
+    put(root, "kernel_sampled", json_object_new_boolean(header->kernel_sampled));
+    put(root, "finished", json_object_new_boolean(summary->finished));
+    put(root, "start_unix_s", new_decimal((double)header->start_unix_ns / 1e9));
+    put(root, "duration_s", new_decimal(summary->duration_s));
+    put(root, "cpu_s", new_decimal(summary->cpu_s));
+    put(root, "wait_s", new_decimal(summary->wait_s));
+    put(root, "unsampled_kernel_s", new_decimal(summary->kernel_s));
+    put(root, "unsampled_s", new_decimal(summary->unsampled_s));
+    put(root, "unnamed_s", new_decimal(summary->unnamed_s));
+    put(root, "samples", json_object_new_uint64(summary->samples));
+    put(root, "lost_samples", json_object_new_uint64(summary->lost_samples));
+    put(root, "complete_stacks", new_decimal(whole / (double)MAX(summary->samples, 1)));
+    put(root, "stream_bytes", json_object_new_uint64(summary->stream_bytes));
+    put(root, "file_bytes", json_object_new_uint64(summary->file_bytes));
+    put(root, "agent_cpu_s", new_decimal(summary->agent_cpu_s));
+    put(root, "agent_peak_rss_bytes", json_object_new_uint64(summary->agent_peak_rss_bytes));
+}
+
+static void put_details(json_object *root, const struct summary *summary, const struct query *query)
+{
+    json_object *truncated = put(root, "truncated", json_object_new_object());
+    for (unsigned end = 1; end < STACK_ENDS; end++) {
+        const char *key = stack_end_wording(end).key;
+        uint64_t before = json_object_get_uint64(json_object_object_get(truncated, key));
+        if (summary->stack_ends[end])
+            put(truncated, key, json_object_new_uint64(before + summary->stack_ends[end]));
+    }
+    json_object *losses = put(root, "losses", json_object_new_array());
+    VEC_FOREACH(loss, &summary->losses) {
+        json_object *entry = append_object(losses);
+        put(entry, "cause", new_text(loss_wording(loss->cause).key));
+        put(entry, "samples", json_object_new_uint64(loss->samples));
+        put(entry, "begin_s", new_decimal((double)loss->begin_us / 1e6));
+        put(entry, "end_s", new_decimal((double)loss->end_us / 1e6));
+    }
+    json_object *unnamed = put(root, "unnamed", json_object_new_array());
+    VEC_FOREACH(each, &summary->unnamed) {
+        json_object *entry = append_object(unnamed);
+        put(entry, "module", new_text(query->profile->modules.items[each->module].name));
+        put(entry, "self_s", new_decimal(each->seconds));
+        put(entry, "advice", new_text(names_of_module(query->names, each->module).advice));
+    }
+    json_object *notices = put(root, "notices", json_object_new_array());
+    VEC_FOREACH(notice, &query->profile->notices)
+        json_object_array_add(notices, new_text(*notice));
+    put(root, "damage", query->profile->damage ? new_text(query->profile->damage) : NULL);
+}
+
+/* One row, of the object's members as JSON spells them. */
+static void print_csv(json_object *root, FILE *out)
+{
+    VEC(struct column) columns = {0};
+    VEC(struct cell) cells = {0};
+    json_object_object_foreach(root, key, value)
+    {
+        bool is_text = json_object_is_type(value, json_type_string);
+        VEC_PUSH(&columns, {.key = key, .type = is_text ? COLUMN_TEXT : COLUMN_LITERAL});
+        VEC_PUSH(&cells, {.text = json_object_get_string(value)});
+    }
+    struct table table = table_begin(out, FORMAT_CSV, columns.items, columns.count);
+    table_add(&table, cells.items);
+    table_end(&table);
+    VEC_DEINIT(&columns);
+    VEC_DEINIT(&cells);
+}
+
+struct error *view_summary(const struct query *query, const struct view_options *options)
+{
+    AUTO(summary_deinit) struct summary summary;
+    TRY(summary_init(&summary, query));
+    if (options->format == FORMAT_TEXT) {
+        summary_print_text(&summary, query, options->out);
+        return NULL;
+    }
+    json_object *root = json_object_new_object();
+    put_totals(root, &summary);
+    if (options->format == FORMAT_CSV) {
+        print_csv(root, options->out);
+    } else {
+        put_details(root, &summary, query);
+        int style =
+            JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
+        fprintf(options->out, "%s\n", json_object_to_json_string_ext(root, style));
+    }
+    json_object_put(root);
+    return NULL;
+}

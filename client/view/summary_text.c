@@ -1,0 +1,202 @@
+#include "client/view/summary.h"
+#include "client/view/text.h"
+#include "common/message.h"
+
+#include <inttypes.h>
+
+#define LABEL_WIDTH 10
+#define LISTED 3 /* the most modules, process ids or stretches of loss that one line names */
+#define COMMAND_WIDTH 200
+
+struct page {
+    FILE *out;
+    struct terminal terminal;
+    GString *line;
+};
+
+#define SAY(page, ...) g_string_append_printf((page)->line, __VA_ARGS__)
+
+static void say_bytes(struct page *page, const char *before, ProtobufCBinaryData bytes)
+{
+    AUTO_FREE char *text = bytes_to_string(bytes);
+    SAY(page, "%s%s", before, text);
+}
+
+static void say_size(struct page *page, const char *before, uint64_t bytes)
+{
+    if (bytes < 1000000)
+        SAY(page, "%s%.1f kB", before, (double)bytes / 1e3);
+    else
+        SAY(page, "%s%.1f MB", before, (double)bytes / 1e6);
+}
+
+static double percent(double part, double whole)
+{
+    return whole > 0 ? 100 * part / whole : 0;
+}
+
+static void end_line(struct page *page, const char *label, bool warning)
+{
+    g_autofree char *safe = text_safe(page->line->str);
+    fprintf(page->out, "%s%-*s%s",
+            terminal_style(&page->terminal, warning ? STYLE_WARNING : STYLE_STRONG), LABEL_WIDTH,
+            label, terminal_style(&page->terminal, STYLE_PLAIN));
+    text_wrap(page->out, safe, LABEL_WIDTH, page->terminal.width);
+    g_string_truncate(page->line, 0);
+}
+
+static void print_subject(struct page *page, const Pb__Header *header)
+{
+    for (size_t i = 0; i < header->n_command && page->line->len < COMMAND_WIDTH; i++)
+        say_bytes(page, i ? " " : "", header->command[i]);
+    if (page->line->len >= COMMAND_WIDTH)
+        g_string_append(g_string_truncate(page->line, COMMAND_WIDTH), "...");
+    for (size_t i = 0; !header->n_command && i < MIN(header->n_pids, LISTED); i++)
+        SAY(page, "%s%u", i ? ", " : "process ", header->pids[i]);
+    if (!header->n_command && header->n_pids > LISTED)
+        SAY(page, " and %zu more", header->n_pids - LISTED);
+    if (page->line->len)
+        end_line(page, "Profiled", false);
+}
+
+static void print_host(struct page *page, const Pb__Host *host)
+{
+    if (!host->kernel.len)
+        return;
+    say_bytes(page, "", host->name);
+    say_bytes(page, ": Linux ", host->kernel);
+    SAY(page, ", %s, %u CPU%s", host->architecture, host->cpus, host->cpus == 1 ? "" : "s");
+    if (*host->virtualization && !g_str_equal(host->virtualization, "none"))
+        SAY(page, ", %s guest", host->virtualization);
+    if (*host->container && !g_str_equal(host->container, "none"))
+        SAY(page, ", in a container (%s)", host->container);
+    SAY(page, ", %s, perf_event_paranoid %d", host->pmu ? "PMU" : "no PMU",
+        host->perf_event_paranoid);
+    end_line(page, "Host", false);
+}
+
+static void print_engine(struct page *page, const Pb__Header *header)
+{
+    SAY(page, "%s", header->engine);
+    if (header->frequency)
+        SAY(page, " at %u Hz, %s", header->frequency,
+            header->kernel_sampled ? "kernel included" : "user mode only");
+    if (*header->engine_reason)
+        SAY(page, " (%s)", header->engine_reason);
+    end_line(page, "Engine", false);
+}
+
+static void print_time(struct page *page, const struct summary *summary, bool has_waits)
+{
+    SAY(page, "%.3f s of CPU in %.3f s", summary->cpu_s, summary->duration_s);
+    if (has_waits)
+        SAY(page, ", and %.3f s of waiting", summary->wait_s);
+    double kernel = percent(summary->kernel_s, summary->cpu_s);
+    double unsampled = percent(summary->unsampled_s, summary->cpu_s);
+    if (kernel >= 0.05)
+        SAY(page, "; %.1f%% in the kernel, which could not be sampled", kernel);
+    if (unsampled >= 0.05)
+        SAY(page, "; %.1f%% unsampled", unsampled);
+    end_line(page, "Time", false);
+}
+
+static void print_samples(struct page *page, const struct summary *summary)
+{
+    SAY(page, "%" PRIu64, summary->samples);
+    if (summary->lost_samples)
+        SAY(page, ", and %" PRIu64 " lost (%.1f%%)", summary->lost_samples,
+            percent((double)summary->lost_samples,
+                    (double)(summary->lost_samples + summary->samples)));
+    else
+        SAY(page, ", none lost");
+    if (summary->samples < 100)
+        SAY(page, "; too few to rely on: record for longer, or raise -F");
+    end_line(page, "Samples", summary->samples < 100);
+
+    const struct loss *losses = summary->losses.items;
+    for (size_t first = 0, end = 0; first < summary->losses.count; first = end) {
+        uint64_t samples = 0;
+        for (; end < summary->losses.count && losses[end].cause == losses[first].cause; end++)
+            samples += losses[end].samples;
+        SAY(page, "%" PRIu64 " %s, at", samples, loss_wording(losses[first].cause).phrase);
+        for (size_t i = first; i < MIN(end, first + LISTED); i++)
+            SAY(page, "%s %.2f-%.2f s", i > first ? "," : "", (double)losses[i].begin_us / 1e6,
+                (double)losses[i].end_us / 1e6);
+        if (end - first > LISTED)
+            SAY(page, " and %zu more times", end - first - LISTED);
+        end_line(page, "Lost", true);
+    }
+}
+
+static void print_stacks(struct page *page, const struct summary *summary)
+{
+    if (!summary->samples)
+        return;
+    /* Rounded down, so that 100% means every one. */
+    uint64_t permille = summary->stack_ends[0] * 1000 / summary->samples;
+    SAY(page, "%.1f%% whole", (double)permille / 10);
+    const char *separator = "; truncated: ";
+    for (unsigned end = 1; end < STACK_ENDS; end++) {
+        if (!summary->stack_ends[end])
+            continue;
+        SAY(page, "%s%" PRIu64 " %s", separator, summary->stack_ends[end],
+            stack_end_wording(end).phrase);
+        separator = ", ";
+    }
+    end_line(page, "Stacks", permille < 950);
+}
+
+static void print_names(struct page *page, const struct summary *summary, const struct query *query)
+{
+    if (!summary->samples)
+        return;
+    double share = percent(summary->unnamed_s, summary->cpu_s);
+    if (summary->unnamed_s > 0)
+        SAY(page, "%.1f%% of the CPU time is in code with no name", share);
+    else
+        SAY(page, "all sampled time is in named code");
+    end_line(page, "Names", share >= 5);
+    for (size_t i = 0; i < MIN(summary->unnamed.count, LISTED); i++) {
+        const struct unnamed_module *each = &summary->unnamed.items[i];
+        const char *advice = names_of_module(query->names, each->module).advice;
+        share = percent(each->seconds, summary->cpu_s);
+        if (share < 0.5)
+            break;
+        SAY(page, "%.1f%% in %s%s%s", share, query->profile->modules.items[each->module].name,
+            *advice ? ": " : "", advice);
+        end_line(page, "", false);
+    }
+}
+
+static void print_cost(struct page *page, const struct summary *summary)
+{
+    SAY(page, "%.3f s of CPU", summary->agent_cpu_s);
+    say_size(page, ", ", summary->agent_peak_rss_bytes);
+    say_size(page, " of memory; ", summary->stream_bytes);
+    say_size(page, " of samples and ", summary->file_bytes);
+    SAY(page, " of files sent");
+    end_line(page, "Agent", false);
+}
+
+void summary_print_text(const struct summary *summary, const struct query *query, FILE *out)
+{
+    g_autoptr(GString) line = g_string_new(NULL);
+    struct page page = {.out = out, .terminal = terminal_of(out), .line = line};
+    print_subject(&page, summary->header);
+    print_host(&page, summary->header->host);
+    print_engine(&page, summary->header);
+    print_time(&page, summary, query->profile->has_waits);
+    print_samples(&page, summary);
+    print_stacks(&page, summary);
+    print_names(&page, summary, query);
+    print_cost(&page, summary);
+    VEC_FOREACH(notice, &query->profile->notices) {
+        SAY(&page, "%s", *notice);
+        end_line(&page, "Notice", true);
+    }
+    if (!summary->finished) {
+        SAY(&page, "%s",
+            query->profile->damage ?: "the recording was cut short; this is what had arrived");
+        end_line(&page, "Warning", true);
+    }
+}

@@ -1,0 +1,59 @@
+/*
+ * The one table writer. CSV and JSON have the same columns and are written as rows arrive; text is
+ * held until the end, to be fitted to the terminal. Every string is made safe here.
+ */
+#pragma once
+
+#include "common/vec.h"
+
+#include <glib.h>
+#include <stdio.h>
+
+enum format {
+    FORMAT_TEXT,
+    FORMAT_CSV,
+    FORMAT_JSON
+};
+
+enum column_type {
+    COLUMN_TEXT,
+    COLUMN_FUNCTION, /* last in text, where it is indented and shortened; one to a table at most */
+    COLUMN_NOTE,     /* in text, a line under its row */
+    COLUMN_LITERAL,  /* text that is Sonde's own spelling of a value, and needs no quoting */
+    COLUMN_DECIMAL,
+    COLUMN_PERCENT,
+    COLUMN_COUNT,
+    COLUMN_ADDRESS,
+    COLUMN_FLAG,
+};
+
+struct column {
+    const char *key;   /* in CSV and JSON; NULL leaves it out of them */
+    const char *title; /* likewise for text */
+    enum column_type type;
+};
+
+struct cell {
+    union {
+        const char *text;
+        double decimal; /* or percent */
+        uint64_t count; /* or address, or flag */
+    };
+    uint32_t indent; /* of a function */
+    bool inlined;
+};
+
+struct table {
+    FILE *out;
+    enum format format;
+    const struct column *columns;
+    size_t column_count, row_count;
+    GString *line;
+    VEC(struct cell) held; /* their strings belong to the table */
+};
+
+/* Borrows `columns` until table_end(). */
+struct table table_begin(FILE *out, enum format format, const struct column *columns, size_t count);
+/* A cell for each column. */
+void table_add(struct table *table, const struct cell *cells);
+void table_end(struct table *table);
