@@ -12,7 +12,7 @@ from pathlib import Path
 # files directly in the folder, which wire the stages together.
 STAGES = {
     "agentd": ["arch host", "engine", "space", "unwind", "batch", "serve", "."],
-    "client": ["remote", "store", "symbols", "query", "view export", "cli", "."],
+    "client": ["remote", "store", "symbols", "query", "view", "export", "cli", "."],
 }
 SHARED = ("common", "proto")
 INCLUDE = re.compile(r'\s*#\s*include\s*"(.*)"')
