@@ -21,8 +21,12 @@ demo:
 
 bench:
 	$(INSTALL_PACKAGES) build demo bench
-	$(MAKE) all
+	$(MAKE) all $(BUILD)/bench/meter
 	$(SUPERVISE) tests/bench/run.py $(BENCH)
 
 e2e: all
 	$(SUPERVISE) -m pytest $(E2E)
+
+$(BUILD)/bench/meter: tests/bench/meter.c
+	@mkdir -p $(@D)
+	$(call say,CC)$(COMPILE) $< -o $@
