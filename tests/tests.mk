@@ -30,3 +30,6 @@ e2e: all
 $(BUILD)/bench/meter: tests/bench/meter.c
 	@mkdir -p $(@D)
 	$(call say,CC)$(COMPILE) $< -o $@
+
+$(BUILD)/large_result: $(addprefix $(BUILD)/release/,tests/bench/client/large_result.o client.a common.a)
+	$(call say,LINK)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CLIENT_LIBS) -o $@

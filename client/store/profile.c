@@ -5,9 +5,11 @@
 #include "client/store/segment.h"
 
 #include <errno.h>
+#include <sys/mman.h>
 
 #define MAX_STREAMS 4096
 #define MAX_NOTICES 100
+#define MAX_RESERVED_SAMPLES 30000000
 /* Counters are capped so that their sums cannot wrap. */
 #define MAX_COUNTER (UINT64_C(1) << 50)
 
@@ -82,6 +84,18 @@ static void add_file(struct stream_reader *reader, const Pb__File *given)
         file->problem = tables_string(reader->tables, bytes_of(given->problem));
 }
 
+/* Page faults would otherwise take half the time of loading a large result. */
+static void reserve_samples(struct profile *profile, uint64_t claimed)
+{
+    __auto_type samples = &profile->metrics.items[METRIC_CPU].samples;
+    size_t expected = MIN(claimed, MAX_RESERVED_SAMPLES);
+    VEC_RESERVE(samples, expected + expected / 8);
+    uintptr_t page = (uintptr_t)getpagesize(), start = (uintptr_t)samples->items;
+    size_t size = samples->capacity * sizeof(*samples->items);
+    if (size > 4 * MIB)
+        madvise((void *)(start - start % page), size + start % page, MADV_HUGEPAGE);
+}
+
 /* A file's identity can come long after the module that it tells apart, so it is read ahead. */
 static void survey(struct stream_reader *reader, struct cursor journal)
 {
@@ -95,6 +109,7 @@ static void survey(struct stream_reader *reader, struct cursor journal)
         for (size_t i = 0; i < entry->batch->n_files; i++)
             add_file(reader, entry->batch->files[i]);
     }
+    reserve_samples(reader->tables->profile, samples);
 }
 
 static void add_cost(struct stream *stream, const Pb__Cost *cost)
