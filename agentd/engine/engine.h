@@ -1,0 +1,49 @@
+/* An engine watches a set of processes and fills a queue with records. It runs its own thread. */
+#pragma once
+
+#include "agentd/engine/queue.h"
+
+struct engine_plan {
+    id_list pids;     /* these, with their descendants, now and to come */
+    bool launched;    /* the one pid has yet to exec, and is sampled from then on */
+    const char *name; /* "" for the best that works */
+    uint32_t frequency;
+    struct queue *queue;
+    /* Called on the main thread. */
+    void (*notice)(void *context, const char *message);
+    void *context;
+};
+
+struct engine {
+    const struct engine_ops *ops;
+    const char *name;
+    char *reason; /* why it is not a better one, or NULL */
+    bool pmu, kernel_sampled;
+    Pb__Metric metric;
+    uint64_t start_ns;
+    size_t memory; /* what it has pinned in the kernel */
+    /* The rate in hertz, and the bytes of stack that a sample copies. */
+    uint32_t frequency, window;
+};
+
+struct engine_ops {
+    /* Queues all that has happened so far. */
+    void (*flush)(struct engine *engine);
+    /*
+     * Changes the rate and the window for these processes, with no gap and no double count. It
+     * takes as large a window as it safely can, up to the one asked for. On failure nothing
+     * changes.
+     */
+    void (*retune)(struct engine *engine, const id_list *pids, uint32_t frequency, uint32_t window);
+    /* Ends the sampling and queues the rest. */
+    void (*destroy)(struct engine *engine);
+};
+
+#define WINDOW_SMALLEST 8192U
+#define WINDOW_LARGEST 65528U
+
+/* Starts the engine that the plan names, or else the best whose samples are seen to arrive. */
+MUST_USE struct error *engine_start(const struct engine_plan *plan, struct engine **engine);
+void engine_stop(struct engine *engine);
+
+void engine_notice(const struct engine_plan *plan, const char *format, ...) PRINTF_LIKE(2);

@@ -1,0 +1,160 @@
+#include "agentd/engine/perf_attach.h"
+
+#include "agentd/host/access.h"
+#include "common/clock.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+
+/* A fork that began before an event was opened can still be reported by it, this much later. */
+#define FORK_MARGIN_NS NS_PER_MS
+#define MOST_PASSES 40
+/* A listing can skip a thread while others exit, so one clean pass proves nothing. */
+#define CLEAN_PASSES 2
+
+struct candidate {
+    uint32_t pid, tid;
+};
+
+typedef VEC(struct candidate) candidate_list;
+
+struct progress {
+    const struct attachment *attachment;
+    struct map done;    /* tids */
+    struct map refused; /* pids */
+    uint64_t last_open_ns;
+    bool any_event;
+};
+
+static void note_first_event(struct progress *progress, int fd)
+{
+    struct perf_parser *parser = progress->attachment->parser;
+    uint64_t values[3] = {0}; /* count, time running, id */
+    progress->any_event = read(fd, values, sizeof(values)) == sizeof(values);
+    queue_open(parser->queue);
+    parser->current.first_id = values[2];
+    queue_close(parser->queue);
+}
+
+static struct error *attach_thread(struct progress *progress, struct candidate thread)
+{
+    const struct attachment *attachment = progress->attachment;
+    const struct perf_rings *rings = attachment->rings;
+    for (size_t i = 0; i < rings->count; i++) {
+        int fd = perf_open(&attachment->attr, thread.tid, (int)rings->rings[i].cpu);
+        if (fd < 0 && errno == ENODEV)
+            continue;
+        if (fd < 0)
+            return error_errno("cannot open a perf event on thread %u", thread.tid);
+        if (!progress->any_event)
+            note_first_event(progress, fd);
+        struct error *error = NULL;
+        if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, rings->owners[i]) < 0)
+            error = error_errno("cannot redirect a perf event");
+        TRY(keeper_add(attachment->events, fd));
+        TRY(error);
+    }
+    struct queue *queue = attachment->parser->queue;
+    queue_open(queue);
+    queue_add(queue,
+              &(struct record){
+                  .type = RECORD_FOUND, .pid = thread.pid, .tid = thread.tid, .time_ns = now_ns()},
+              0);
+    queue_close(queue);
+    return NULL;
+}
+
+/* All are listed before any is opened, so none in the first pass can have inherited an event. */
+static void list_uncovered(struct progress *progress, const id_list *roots, candidate_list *found)
+{
+    const struct attachment *attachment = progress->attachment;
+    id_list pids = {0}, tids = {0};
+    VEC_FOREACH(pid, roots)
+        VEC_PUSH(&pids, *pid);
+    if (!attachment->attr.enable_on_exec)
+        procfs_add_descendants(&pids);
+    found->count = 0;
+    VEC_FOREACH(pid, &pids) {
+        tids.count = 0;
+        if (!map_find(&progress->refused, *pid))
+            procfs_list(&tids, "/proc/%u/task", *pid);
+        VEC_FOREACH(tid, &tids) {
+            if (!map_find(&progress->done, *tid))
+                VEC_PUSH(found, (struct candidate){*pid, *tid});
+        }
+    }
+    VEC_DEINIT(&pids);
+    VEC_DEINIT(&tids);
+
+    struct perf_parser *parser = attachment->parser;
+    queue_open(parser->queue);
+    rings_merge(attachment->rings->rings, attachment->rings->count, perf_parse, parser);
+    size_t kept = 0;
+    VEC_FOREACH(thread, found) {
+        const struct map_slot *birth = map_find(&parser->births, thread->tid);
+        if (birth && birth->number > progress->last_open_ns + FORK_MARGIN_NS)
+            map_put(&progress->done, thread->tid);
+        else
+            found->items[kept++] = *thread;
+    }
+    found->count = kept;
+    parser->overlapping |= kept && progress->any_event;
+    queue_close(parser->queue);
+}
+
+static struct error *attach_all(struct progress *progress, const candidate_list *threads,
+                                const id_list *required)
+{
+    VEC_FOREACH(thread, threads) {
+        if (map_find(&progress->refused, thread->pid))
+            continue;
+        map_put(&progress->done, thread->tid);
+        struct error *error = attach_thread(progress, *thread);
+        int code = error ? error->code : 0;
+        bool denied = code == EACCES || code == EPERM;
+        if (error && !denied && code != ESRCH)
+            return error;
+        error_destroy(error);
+        if (denied && required && id_list_has(required, thread->pid))
+            return access_explain_denial(thread->pid);
+        if (denied)
+            map_put(&progress->refused, thread->pid);
+    }
+    if (threads->count)
+        progress->last_open_ns = now_ns();
+    return NULL;
+}
+
+static void set_attaching(struct perf_parser *parser, bool attaching)
+{
+    queue_open(parser->queue);
+    parser->attaching = attaching;
+    map_deinit(&parser->births);
+    queue_close(parser->queue);
+}
+
+struct error *perf_attach(const struct attachment *attachment, const id_list *pids, bool strict,
+                          size_t *refused)
+{
+    struct progress progress = {.attachment = attachment};
+    candidate_list threads = {0};
+    struct error *error = NULL;
+    set_attaching(attachment->parser, true);
+    for (int pass = 0, clean = 0; pass < MOST_PASSES && clean < CLEAN_PASSES; pass++) {
+        list_uncovered(&progress, pids, &threads);
+        error = attach_all(&progress, &threads, strict ? pids : NULL);
+        if (error || attachment->attr.enable_on_exec)
+            break;
+        clean = threads.count ? 0 : clean + 1;
+        if (threads.count)
+            usleep(2 * FORK_MARGIN_NS / NS_PER_US);
+    }
+    set_attaching(attachment->parser, false);
+    if (!error && !progress.any_event)
+        error = error_new("the process ended before it could be sampled");
+    *refused = progress.refused.count;
+    VEC_DEINIT(&threads);
+    map_deinit(&progress.done);
+    map_deinit(&progress.refused);
+    return error;
+}

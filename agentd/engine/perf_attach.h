@@ -1,0 +1,25 @@
+/*
+ * Opens one generation of events on every thread of some processes and of their descendants.
+ * Threads created afterwards inherit them. Those created meanwhile may not, so it looks again until
+ * every thread is known to be covered; the parser discards what is then sampled twice.
+ */
+#pragma once
+
+#include "agentd/engine/engine.h"
+#include "agentd/engine/keeper.h"
+#include "agentd/engine/perf_parse.h"
+#include "agentd/engine/perf_rings.h"
+
+struct attachment {
+    struct perf_event_attr attr;
+    struct perf_rings *rings;
+    struct perf_parser *parser; /* shared with the reader, so touched only with the queue open */
+    struct keeper *events;
+};
+
+/*
+ * The parser's `current.first_id` is set with the first event. It fails if one of `pids` cannot be
+ * watched and `strict` is set; other processes that cannot are counted in `refused`.
+ */
+MUST_USE struct error *perf_attach(const struct attachment *attachment, const id_list *pids,
+                                   bool strict, size_t *refused);

@@ -1,0 +1,203 @@
+#include "agentd/engine/perf_engine.h"
+
+#include "agentd/engine/perf_attach.h"
+#include "common/clock.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+
+/* A new mapping wakes nobody, and its file should be opened before it can be deleted. */
+#define DRAIN_EVERY_MS 25
+/* How long a ring can go unread: what it starts with, and the least that deep stacks may leave. */
+#define USUAL_SLACK_MS 15
+#define LEAST_SLACK_MS 7
+#define MAX_RATE_PATH "/proc/sys/kernel/perf_event_max_sample_rate"
+
+struct perf_engine {
+    struct engine engine;
+    struct perf_source source;
+    struct perf_rings rings;
+    struct perf_parser parser;
+    struct keeper events;
+    pthread_t reader;
+    bool reading;
+    int stop_fd;
+};
+
+static void flush(struct engine *engine)
+{
+    struct perf_engine *perf = (struct perf_engine *)engine;
+    queue_open(perf->parser.queue);
+    rings_merge(perf->rings.rings, perf->rings.count, perf_parse, &perf->parser);
+    queue_close(perf->parser.queue);
+}
+
+static void *read_rings(void *context)
+{
+    struct perf_engine *perf = context;
+    size_t count = perf->rings.count;
+    AUTO_FREE struct pollfd *fds = xcalloc(count + 1, sizeof(*fds));
+    for (size_t i = 0; i <= count; i++)
+        fds[i] = (struct pollfd){i < count ? perf->rings.owners[i] : perf->stop_fd, POLLIN, 0};
+    while (!fds[count].revents) {
+        poll(fds, count + 1, DRAIN_EVERY_MS);
+        flush(&perf->engine);
+    }
+    return NULL;
+}
+
+/* A sample takes its whole window in the ring, however little of it the stack fills. */
+static uint32_t largest_window(const struct perf_engine *perf, uint32_t frequency,
+                               unsigned slack_ms)
+{
+    size_t samples = MAX((size_t)frequency * slack_ms / 1000, 2);
+    size_t window = WINDOW_SMALLEST;
+    while (window < WINDOW_LARGEST && window * 2 * samples <= perf->rings.size)
+        window *= 2;
+    return (uint32_t)MIN(window, WINDOW_LARGEST);
+}
+
+static void set_generations(struct perf_parser *parser, struct generation previous,
+                            struct generation current)
+{
+    queue_open(parser->queue);
+    parser->previous = previous;
+    parser->current = current;
+    queue_close(parser->queue);
+}
+
+static struct attachment plan_attachment(struct perf_engine *perf, uint32_t frequency,
+                                         uint32_t window, struct keeper *events)
+{
+    struct attachment attachment = {perf->source.attr, &perf->rings, &perf->parser, events};
+    /* A fixed period: in frequency mode each new thread would begin with a burst of samples. */
+    attachment.attr.sample_period = MAX(perf->source.per_second / frequency, 1);
+    attachment.attr.sample_stack_user = window;
+    attachment.attr.inherit = attachment.attr.inherit_stat = 1;
+    return attachment;
+}
+
+static void retune(struct engine *engine, const id_list *pids, uint32_t frequency, uint32_t window)
+{
+    struct perf_engine *perf = (struct perf_engine *)engine;
+    struct perf_parser *parser = &perf->parser;
+    window = MIN(window, largest_window(perf, frequency, LEAST_SLACK_MS));
+    if (window == engine->window && frequency == engine->frequency)
+        return;
+
+    struct keeper events = {0};
+    struct attachment attachment = plan_attachment(perf, frequency, window, &events);
+    struct generation older = parser->previous, old = parser->current;
+    struct generation new = {UINT64_MAX, UINT64_MAX, attachment.attr.sample_period};
+    set_generations(parser, old, new);
+    size_t refused;
+    struct error *error = perf_attach(&attachment, pids, false, &refused);
+    /* What the old events reach, such as a process that has since dropped privileges, must stay. */
+    if (error || refused) {
+        error_destroy(error);
+        keeper_deinit(&events);
+        flush(engine);
+        set_generations(parser, older, old);
+        return;
+    }
+    queue_open(parser->queue);
+    parser->current.since_ns = now_ns();
+    queue_close(parser->queue);
+    keeper_deinit(&perf->events);
+    perf->events = events;
+    engine->frequency = frequency;
+    engine->window = window;
+}
+
+static void destroy(struct engine *engine)
+{
+    struct perf_engine *perf = (struct perf_engine *)engine;
+    keeper_deinit(&perf->events);
+    if (perf->reading) {
+        eventfd_write(perf->stop_fd, 1);
+        pthread_join(perf->reader, NULL);
+        flush(engine);
+        perf_rings_prompt_losses(&perf->rings);
+        flush(engine);
+    }
+    perf_rings_deinit(&perf->rings);
+    perf_parser_deinit(&perf->parser);
+    close_fd(&perf->stop_fd);
+    free(perf);
+}
+
+static const struct engine_ops ops = {flush, retune, destroy};
+
+static void describe(struct perf_engine *perf, const struct engine_plan *plan)
+{
+    struct engine *engine = &perf->engine;
+    bool cycles = perf->source.attr.type == PERF_TYPE_HARDWARE;
+    engine->name = cycles ? "pmu" : "cpu-clock";
+    engine->kernel_sampled = !perf->source.attr.exclude_kernel;
+    pb__metric__init(&engine->metric);
+    engine->metric.name = cycles ? "cycles" : "cpu-clock";
+    if (cycles) {
+        engine->metric.kind = PB__METRIC_KIND__METRIC_KIND_CPU_CYCLES;
+        engine->metric.per_second = perf->source.per_second;
+    }
+    engine->memory = perf->rings.count * perf->rings.size;
+
+    uint32_t cap = (uint32_t)MAX(procfs_number(MAX_RATE_PATH, INT32_MAX), 1);
+    engine->frequency = MIN(plan->frequency, cap);
+    if (cap < plan->frequency)
+        engine_notice(plan,
+                      "the rate is lowered from %u Hz to the kernel's limit of %u Hz "
+                      "(kernel.perf_event_max_sample_rate)",
+                      plan->frequency, cap);
+    engine->window = largest_window(perf, engine->frequency, USUAL_SLACK_MS);
+    if (perf->rings.size < RING_USUAL_SIZE)
+        engine_notice(plan,
+                      "lockable memory is short, so the rings hold only %zu KiB a CPU; end "
+                      "this user's other profilers there, or raise `ulimit -l`",
+                      perf->rings.size / KIB);
+}
+
+static struct error *start(struct perf_engine *perf, const struct engine_plan *plan)
+{
+    if (perf->stop_fd < 0)
+        return error_errno("cannot create an eventfd");
+    TRY(perf_rings_init(&perf->rings, &perf->source));
+    describe(perf, plan);
+    struct attachment attachment =
+        plan_attachment(perf, perf->engine.frequency, perf->engine.window, &perf->events);
+    attachment.attr.disabled = attachment.attr.enable_on_exec = plan->launched;
+    perf->parser = (struct perf_parser){.source = &perf->source,
+                                        .arch = arch_native(),
+                                        .queue = plan->queue,
+                                        .own_pid = (uint32_t)getpid(),
+                                        .current.period = attachment.attr.sample_period};
+    errno = pthread_create(&perf->reader, NULL, read_rings, perf);
+    if (errno)
+        return error_errno("cannot start a thread");
+    perf->reading = true;
+
+    size_t refused;
+    perf->engine.start_ns = now_ns();
+    TRY(perf_attach(&attachment, &plan->pids, true, &refused));
+    if (refused)
+        engine_notice(plan, "%zu child process%s left out for lack of permission; add --sudo",
+                      refused, refused == 1 ? " is" : "es are");
+    return NULL;
+}
+
+struct error *perf_engine_start(const struct engine_plan *plan, const struct perf_source *source,
+                                struct engine **engine)
+{
+    struct perf_engine *perf = NEW(struct perf_engine);
+    perf->engine.ops = &ops;
+    perf->source = *source;
+    perf->stop_fd = eventfd(0, EFD_CLOEXEC);
+    struct error *error = start(perf, plan);
+    if (error)
+        destroy(&perf->engine);
+    else
+        *engine = &perf->engine;
+    return error;
+}

@@ -1,0 +1,230 @@
+#include "agentd/engine/perf_parse.h"
+
+#include "common/clock.h"
+
+#include <limits.h>
+#include <sys/sysmacros.h>
+
+/* Throttling ends at the next scheduler tick, though a thread that slept is told later. */
+#define LONGEST_THROTTLE_NS (10 * NS_PER_MS)
+
+static uint64_t thread_on_cpu(uint32_t tid, uint32_t cpu)
+{
+    return (uint64_t)tid << 32 | cpu;
+}
+
+/* The sample's weight, or 0 if it does not count. */
+static uint64_t admit(struct perf_parser *parser, const struct sample_id *id, uint64_t time_ns)
+{
+    bool is_current = id->id >= parser->current.first_id;
+    if (is_current != (time_ns >= parser->current.since_ns))
+        return 0;
+    if (parser->overlapping) {
+        struct map_slot *chosen = map_put(&parser->chosen, thread_on_cpu(id->tid, id->cpu));
+        if (!chosen->number || (is_current && chosen->number < parser->current.first_id))
+            chosen->number = id->id;
+        parser->cpu_limit = MAX(parser->cpu_limit, id->cpu + 1);
+        if (chosen->number != id->id)
+            return 0;
+    }
+    return is_current ? parser->current.period : parser->previous.period;
+}
+
+/* Leaves a cursor over the chain's addresses, less the marker that opens them. */
+static struct ring_cursor take_kernel_chain(struct ring_cursor *body)
+{
+    uint64_t depth = ring_u64(body);
+    struct ring_cursor chain = *body;
+    ring_skip(body, MIN(depth, UINT16_MAX) * sizeof(uint64_t));
+    chain.end = body->at;
+    if (depth && ring_u64(&chain) != (uint64_t)PERF_CONTEXT_KERNEL)
+        chain.at = chain.end;
+    return chain;
+}
+
+static void parse_sample(struct perf_parser *parser, struct ring_record *from,
+                         struct record *record)
+{
+    struct record_sample *sample = &record->sample;
+    *sample = (struct record_sample){
+        .weight = admit(parser, &from->id, record->time_ns),
+        .cpu = from->id.cpu,
+        .in_kernel = (from->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER,
+    };
+    if (!sample->weight)
+        return;
+    struct ring_cursor *body = &from->body, chain = {.ring = from->ring};
+    if (parser->source->attr.sample_type & PERF_SAMPLE_CALLCHAIN)
+        chain = take_kernel_chain(body);
+    sample->kernel_depth = (uint32_t)((chain.end - chain.at) / sizeof(uint64_t));
+
+    uint64_t abi = ring_u64(body), values[64];
+    sample->has_registers = abi != PERF_SAMPLE_REGS_ABI_NONE;
+    if (sample->has_registers)
+        ring_read(body, values,
+                  (size_t)__builtin_popcountll(parser->arch->perf_mask) * sizeof(uint64_t));
+
+    uint64_t window = ring_u64(body);
+    struct ring_cursor stack = *body;
+    ring_skip(body, window);
+    uint64_t valid = window ? ring_u64(body) : 0;
+    sample->stack_size = (uint32_t)MIN(valid, window);
+    sample->window_full = window && valid >= window;
+    if (body->failed)
+        return;
+
+    record->type = RECORD_SAMPLE;
+    struct record *added = queue_add(parser->queue, record, sample_tail_size(sample));
+    if (!added)
+        return;
+    if (sample->has_registers)
+        parser->arch->registers_from_perf(values, abi == PERF_SAMPLE_REGS_ABI_32,
+                                          sample_registers(added));
+    ring_read(&chain, sample_kernel_chain(added), sample->kernel_depth * sizeof(uint64_t));
+    ring_read(&stack, sample_stack(added), sample->stack_size);
+}
+
+static void parse_mapping(struct perf_parser *parser, struct ring_cursor *body,
+                          struct record *record)
+{
+    struct {
+        uint32_t pid, tid;
+        uint64_t start, size, offset;
+        uint32_t major, minor;
+        uint64_t inode, generation;
+        uint32_t protection, flags;
+    } map;
+    ring_read(body, &map, sizeof(map));
+    size_t path_size = MIN(body->end - body->at, PATH_MAX);
+    record->type = RECORD_MAP;
+    record->map.generation = map.generation;
+    record->map.region = (struct region){.start = map.start,
+                                         .end = map.start + map.size,
+                                         .offset = map.offset,
+                                         .device = makedev(map.major, map.minor),
+                                         .inode = map.inode,
+                                         .executable = true};
+    struct record *added = body->failed ? NULL : queue_add(parser->queue, record, path_size + 1);
+    if (!added)
+        return;
+    char *path = record_tail(added);
+    ring_read(body, path, path_size);
+    path[path_size] = '\0';
+}
+
+static void parse_task(struct perf_parser *parser, struct ring_record *from, struct record *record)
+{
+    struct {
+        uint32_t pid, parent_pid, tid, parent_tid;
+    } task;
+    ring_read(&from->body, &task, sizeof(task));
+    record->pid = task.pid;
+    record->tid = task.tid;
+    if (from->header.type == PERF_RECORD_FORK) {
+        record->type = RECORD_FORK;
+        record->fork.parent_pid = task.parent_pid;
+        record->fork.parent_tid = task.parent_tid;
+        if (parser->attaching && from->id.id >= parser->current.first_id)
+            map_put(&parser->births, task.tid)->number = record->time_ns;
+    } else {
+        record->type = RECORD_EXIT;
+        for (uint32_t cpu = 0; cpu < parser->cpu_limit; cpu++)
+            map_remove(&parser->chosen, thread_on_cpu(task.tid, cpu));
+    }
+    queue_add(parser->queue, record, 0);
+}
+
+/* One thread can rename another, so the ids in the body are the ones that count. */
+static void take_ids(struct ring_cursor *body, struct record *record)
+{
+    ring_read(body, &record->pid, sizeof(record->pid));
+    ring_read(body, &record->tid, sizeof(record->tid));
+}
+
+static void parse_name(struct perf_parser *parser, struct ring_record *from, struct record *record)
+{
+    struct ring_cursor *body = &from->body;
+    take_ids(body, record);
+    record->type = RECORD_NAME;
+    memset(&record->name, 0, sizeof(record->name));
+    ring_read(body, record->name.text, MIN(body->end - body->at, TASK_NAME_SIZE - 1));
+    record->name.exec = from->header.misc & PERF_RECORD_MISC_COMM_EXEC;
+    queue_add(parser->queue, record, 0);
+}
+
+static void add_loss(struct perf_parser *parser, struct record *record, Pb__LossCause cause,
+                     uint64_t samples, uint64_t since_ns)
+{
+    record->type = RECORD_LOSS;
+    record->loss.cause = cause;
+    record->loss.samples = samples;
+    record->loss.since_ns = since_ns;
+    record->loss.definitions = cause == PB__LOSS_CAUSE__LOSS_CAUSE_RING;
+    queue_add(parser->queue, record, 0);
+}
+
+static void end_throttle(struct perf_parser *parser, uint32_t cpu, struct record *record)
+{
+    const struct map_slot *since = map_find(&parser->throttled, cpu);
+    if (!since)
+        return;
+    uint64_t length = MIN(record->time_ns - since->number, LONGEST_THROTTLE_NS);
+    uint64_t samples =
+        length * (parser->source->per_second / 1000) / NS_PER_MS / parser->current.period;
+    if (samples)
+        add_loss(parser, record, PB__LOSS_CAUSE__LOSS_CAUSE_THROTTLE, samples, since->number);
+    map_remove(&parser->throttled, cpu);
+}
+
+void perf_parse(void *context, struct ring_record *from)
+{
+    struct perf_parser *parser = context;
+    uint64_t offset = parser->source->clock_offset;
+    struct record record = {
+        .pid = from->id.pid, .tid = from->id.tid, .time_ns = from->id.time + offset};
+    if (record.pid == parser->own_pid && from->header.type != PERF_RECORD_LOST)
+        return;
+    switch (from->header.type) {
+    case PERF_RECORD_SAMPLE:
+        parse_sample(parser, from, &record);
+        break;
+    case PERF_RECORD_MMAP2:
+        parse_mapping(parser, &from->body, &record);
+        break;
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT:
+        parse_task(parser, from, &record);
+        break;
+    case PERF_RECORD_COMM:
+        parse_name(parser, from, &record);
+        break;
+    case PERF_RECORD_READ:
+        take_ids(&from->body, &record);
+        ring_skip(&from->body, sizeof(uint64_t)); /* the count */
+        record.type = RECORD_RAN;
+        record.ran_ns = ring_u64(&from->body);
+        queue_add(parser->queue, &record, 0);
+        break;
+    case PERF_RECORD_LOST:
+        ring_skip(&from->body, sizeof(uint64_t)); /* the id */
+        from->ring->may_have_lost = false;
+        add_loss(parser, &record, PB__LOSS_CAUSE__LOSS_CAUSE_RING, ring_u64(&from->body),
+                 from->ring->last_time + offset);
+        break;
+    case PERF_RECORD_THROTTLE:
+        map_put(&parser->throttled, from->id.cpu)->number = record.time_ns;
+        break;
+    case PERF_RECORD_UNTHROTTLE:
+        end_throttle(parser, from->id.cpu, &record);
+        break;
+    default:
+        break;
+    }
+}
+
+void perf_parser_deinit(struct perf_parser *parser)
+{
+    map_deinit(&parser->births);
+    map_deinit(&parser->chosen);
+    map_deinit(&parser->throttled);
+}

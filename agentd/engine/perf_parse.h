@@ -1,0 +1,41 @@
+/*
+ * Turns the kernel's records into the agent's, and lets each sample through exactly once, though
+ * two events may be watching its thread. It makes no system calls.
+ */
+#pragma once
+
+#include "agentd/engine/perf_probe.h"
+#include "agentd/engine/queue.h"
+#include "agentd/engine/ring.h"
+#include "common/map.h"
+
+/*
+ * The events that were opened with one rate and window. While a new generation is being attached
+ * both run, and a sample counts if its generation was the one in force at its time.
+ */
+struct generation {
+    uint64_t first_id; /* the kernel's ids only rise */
+    uint64_t since_ns;
+    uint64_t period;
+};
+
+struct perf_parser {
+    const struct perf_source *source;
+    const struct arch *arch;
+    struct queue *queue;
+    uint32_t own_pid; /* records about the agent itself are dropped */
+    struct generation current, previous;
+
+    /* While attaching: when each thread that inherited the current generation was created. */
+    bool attaching;
+    struct map births;
+    /* A thread may have both inherited an event and been given one. The first to fire counts. */
+    bool overlapping;
+    struct map chosen; /* (tid, CPU) to the event's id */
+    uint32_t cpu_limit;
+    struct map throttled; /* CPU to when it began */
+};
+
+/* A ring_record_fn. The queue must be open. */
+void perf_parse(void *parser, struct ring_record *record);
+void perf_parser_deinit(struct perf_parser *parser);

@@ -1,0 +1,25 @@
+/*
+ * Records on their way from an engine's thread to the main one, so that nothing slow stands between
+ * a ring and its reader. It is bounded: samples give way first, then definitions, and a RECORD_LOSS
+ * takes their place. The consumer is woken only when much is waiting or something cannot wait.
+ */
+#pragma once
+
+#include "agentd/engine/record.h"
+#include "common/error.h"
+
+struct queue;
+
+MUST_USE struct error *queue_create(struct queue **queue);
+void queue_destroy(struct queue *queue);
+
+/* A producer adds records between these two. */
+void queue_open(struct queue *queue);
+void queue_close(struct queue *queue);
+/* Copies the record and returns the copy, with `tail_size` bytes to fill; NULL if it was shed. */
+struct record *queue_add(struct queue *queue, const struct record *record, size_t tail_size);
+
+/* Readable when the consumer should not wait for its next turn. */
+int queue_fd(const struct queue *queue);
+typedef void record_fn(void *context, const struct record *record);
+void queue_consume(struct queue *queue, record_fn *each, void *context);

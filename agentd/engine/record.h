@@ -1,0 +1,78 @@
+/* What an engine tells the rest of the agent, in time order. Every engine speaks in these. */
+#pragma once
+
+#include "agentd/arch/arch.h"
+#include "agentd/host/procfs.h"
+#include "proto/profile.pb-c.h"
+
+enum record_type {
+    RECORD_SAMPLE,
+    RECORD_FOUND, /* a thread that was there before the engine */
+    RECORD_FORK,  /* a new thread or process */
+    RECORD_NAME,
+    RECORD_MAP,
+    RECORD_EXIT,
+    RECORD_RAN, /* follows an exit, once for each CPU: the thread's time there */
+    RECORD_LOSS,
+};
+
+struct record_sample {
+    uint32_t metric, cpu;
+    uint64_t weight;
+    bool in_kernel, has_registers, window_full;
+    uint32_t kernel_depth, stack_size;
+    /* Followed by struct registers, the kernel's addresses (innermost first), and the stack. */
+};
+
+struct record {
+    uint32_t size; /* with what follows it; a multiple of 8 */
+    enum record_type type;
+    uint32_t pid, tid;
+    uint64_t time_ns; /* CLOCK_MONOTONIC */
+    union {
+        struct record_sample sample;
+        struct {
+            uint32_t parent_pid, parent_tid;
+        } fork;
+        struct {
+            char text[TASK_NAME_SIZE];
+            bool exec;
+        } name;
+        struct {
+            struct region region; /* its path follows the record */
+            uint64_t generation;  /* of the inode; 0 if unknown */
+        } map;
+        uint64_t ran_ns;
+        struct {
+            Pb__LossCause cause;
+            uint64_t samples, since_ns;
+            bool definitions; /* forks, mappings and exits may be among what was lost */
+        } loss;
+    };
+};
+
+static inline void *record_tail(const struct record *record)
+{
+    return (void *)(record + 1);
+}
+
+static inline struct registers *sample_registers(const struct record *record)
+{
+    return record_tail(record);
+}
+
+static inline uint64_t *sample_kernel_chain(const struct record *record)
+{
+    return (uint64_t *)(sample_registers(record) + 1);
+}
+
+static inline uint8_t *sample_stack(const struct record *record)
+{
+    return (uint8_t *)(sample_kernel_chain(record) + record->sample.kernel_depth);
+}
+
+/* The bytes that follow a sample. */
+static inline size_t sample_tail_size(const struct record_sample *sample)
+{
+    return sizeof(struct registers) + sample->kernel_depth * sizeof(uint64_t) + sample->stack_size;
+}
