@@ -39,6 +39,12 @@ static inline const struct mapping *address_space_find(const struct address_spac
     return &space->mappings.items[at];
 }
 
+struct binaries;
+/* Replaces whatever was in that range, and takes over the mapping's reference to its binary. */
+void address_space_map(struct address_space *space, struct binaries *binaries, struct mapping new);
+void address_space_copy(struct address_space *empty, const struct address_space *from);
+void address_space_clear(struct address_space *space, struct binaries *binaries);
+
 /* A place in code. */
 struct frame {
     struct binary *binary;

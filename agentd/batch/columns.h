@@ -1,0 +1,39 @@
+/* One batch's columns while they fill, and their way through protobuf and zstd. */
+#pragma once
+
+#include "common/message.h"
+#include "common/vec.h"
+#include "proto/profile.pb-c.h"
+
+#include <zstd.h>
+
+struct series {
+    uint32_t metric, interval_us;
+    VEC(uint32_t) thread, cpu, stack, grow;
+    VEC(int64_t) time;
+    VEC(uint64_t) weights;
+};
+
+/* As Columns in proto/profile.proto. It owns the strings, modules and symbols put in it. */
+struct columns {
+    VEC(uint32_t) thread_serial, thread_pid, thread_tid;
+    VEC(ProtobufCBinaryData) thread_name, thread_process;
+    VEC(Pb__Module *) modules;
+    VEC(Pb__Symbol *) symbols;
+    VEC(uint32_t) frame_module, node_frame;
+    VEC(int64_t) frame_offset;
+    VEC(struct series) series;
+    VEC(uint32_t) timed_thread;
+    VEC(uint64_t) total_us, system_us;
+
+    ZSTD_CCtx *zstd;
+    VEC(uint8_t) packed, compressed;
+};
+
+void columns_init(struct columns *columns);
+void columns_deinit(struct columns *columns);
+/* Where the next row goes. Rows define nodes in order, so only the last series can be extended. */
+struct series *columns_series(struct columns *columns, uint32_t metric, uint32_t interval_us);
+/* Empties the columns into the zstd stream, or into a new one. The bytes last until the next call.
+ */
+ProtobufCBinaryData columns_compress(struct columns *columns, bool restart);

@@ -1,0 +1,248 @@
+#include "agentd/batch/encoder.h"
+
+#include "agentd/batch/columns.h"
+#include "agentd/unwind/unwind.h"
+
+#define FIRST_NODE PB__STACK_END__STACK_END_FIRST_NODE
+#define PATH_LIMIT (UNWIND_FRAME_LIMIT + 256)
+#define OFFSET_BITS 48
+
+/* A segment ends at any of these. The deepest stack more still leaves each table at 2 MiB. */
+#define SEGMENT_US (UINT64_C(120) * 1000000)
+#define SEGMENT_NODES 88000
+#define SEGMENT_MODULES 4096
+#define SEGMENT_THREADS 32768
+#define BATCH_ROWS 32768
+
+struct step {
+    uint32_t binary, node;
+    uint64_t offset;
+};
+
+struct encoder {
+    file_number_fn *file_number;
+    void *context;
+    struct columns columns;
+    size_t rows, samples;
+
+    bool segment_begun;
+    uint64_t segment_start_us;
+    struct map threads, modules, symbols, frames, nodes; /* each to an id plus 1 */
+    VEC(uint64_t) thread_time, module_offset;            /* the last ones, by id */
+
+    /* The last stack, outermost first. The next one usually shares most of it. */
+    struct step path[PATH_LIMIT];
+    size_t path_length;
+    Pb__StackEnd path_end;
+};
+
+struct encoder *encoder_create(file_number_fn *file_number, void *context)
+{
+    struct encoder *encoder = NEW(struct encoder);
+    encoder->file_number = file_number;
+    encoder->context = context;
+    columns_init(&encoder->columns);
+    return encoder;
+}
+
+static void end_segment(struct encoder *encoder)
+{
+    struct map *tables[] = {&encoder->threads, &encoder->modules, &encoder->symbols,
+                            &encoder->frames, &encoder->nodes};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        map_deinit(tables[i]);
+    VEC_DEINIT(&encoder->thread_time);
+    VEC_DEINIT(&encoder->module_offset);
+    encoder->path_length = 0;
+    encoder->segment_begun = false;
+}
+
+void encoder_destroy(struct encoder *encoder)
+{
+    if (!encoder)
+        return;
+    end_segment(encoder);
+    columns_deinit(&encoder->columns);
+    free(encoder);
+}
+
+/* Ids count from 0 in the order in which keys first come. */
+static uint32_t intern(struct map *table, uint64_t key, bool *is_new)
+{
+    struct map_slot *slot = map_put(table, key);
+    *is_new = !slot->number;
+    if (*is_new)
+        slot->number = table->count;
+    return (uint32_t)slot->number - 1;
+}
+
+static uint32_t thread_id(struct encoder *encoder, const struct thread *thread)
+{
+    const struct process *process = thread->process;
+    bool is_new;
+    uint32_t id =
+        intern(&encoder->threads,
+               (uint64_t)thread->serial << 32 | (thread->renames + process->renames), &is_new);
+    if (is_new) {
+        struct columns *columns = &encoder->columns;
+        VEC_PUSH(&columns->thread_serial, thread->serial);
+        VEC_PUSH(&columns->thread_pid, process->space.pid);
+        VEC_PUSH(&columns->thread_tid, thread->tid);
+        VEC_PUSH(&columns->thread_name, bytes_of(xstrdup(thread->name)));
+        VEC_PUSH(&columns->thread_process,
+                 bytes_of(xstrdup(*process->name ? process->name : thread->name)));
+        VEC_PUSH(&encoder->thread_time, 0);
+    }
+    return id;
+}
+
+static uint32_t module_id(struct encoder *encoder, const struct thread *thread,
+                          struct binary *binary)
+{
+    bool is_new;
+    uint32_t id = intern(&encoder->modules, binary->number, &is_new);
+    if (is_new) {
+        Pb__Module *module = NEW(Pb__Module);
+        pb__module__init(module);
+        module->kind = binary->kind;
+        module->path = bytes_of(xstrdup(binary->path));
+        module->file = encoder->file_number(encoder->context, binary, thread);
+        VEC_PUSH(&encoder->columns.modules, module);
+        VEC_PUSH(&encoder->module_offset, 0);
+    }
+    return id;
+}
+
+static uint64_t place_key(uint32_t module, uint64_t offset)
+{
+    return (uint64_t)module << OFFSET_BITS | (offset & ((UINT64_C(1) << OFFSET_BITS) - 1));
+}
+
+void encoder_add_symbol(struct encoder *encoder, const struct thread *thread,
+                        const struct symbol *symbol)
+{
+    uint32_t module = module_id(encoder, thread, symbol->binary);
+    bool is_new;
+    intern(&encoder->symbols, place_key(module, symbol->start), &is_new);
+    if (!is_new)
+        return;
+    Pb__Symbol *message = NEW(Pb__Symbol);
+    pb__symbol__init(message);
+    message->module = module;
+    message->start = symbol->start;
+    message->size = symbol->size;
+    message->name = bytes_of(xstrdup(symbol->name));
+    VEC_PUSH(&encoder->columns.symbols, message);
+}
+
+/* A stack that is being interned, from its root inwards. */
+struct descent {
+    const struct thread *thread;
+    uint32_t node;
+    size_t depth;
+    bool shared;          /* so far it is the same as the last stack */
+    uint32_t known, grow; /* the last node that was already defined, and the new ones after it */
+    uint32_t binary, module;
+};
+
+static void descend(struct encoder *encoder, struct descent *descent, const struct frame *frame)
+{
+    struct columns *columns = &encoder->columns;
+    if (descent->binary != frame->binary->number) {
+        descent->binary = frame->binary->number;
+        descent->module = module_id(encoder, descent->thread, frame->binary);
+    }
+    bool new_frame, new_node;
+    uint32_t id = intern(&encoder->frames, place_key(descent->module, frame->offset), &new_frame);
+    if (new_frame) {
+        uint64_t *last = &encoder->module_offset.items[descent->module];
+        VEC_PUSH(&columns->frame_module, descent->module);
+        VEC_PUSH(&columns->frame_offset, (int64_t)(frame->offset - *last));
+        *last = frame->offset;
+    }
+    descent->node =
+        FIRST_NODE + intern(&encoder->nodes, (uint64_t)descent->node << 32 | id, &new_node);
+    if (new_node) {
+        VEC_PUSH(&columns->node_frame, new_frame ? 0 : id + 1);
+        descent->grow++;
+    } else {
+        descent->known = descent->node;
+    }
+}
+
+static void descend_all(struct encoder *encoder, struct descent *descent,
+                        const struct frame *frames, size_t count)
+{
+    while (count-- > 0 && descent->depth < PATH_LIMIT) {
+        const struct frame *frame = &frames[count];
+        struct step *step = &encoder->path[descent->depth];
+        descent->shared = descent->shared && descent->depth < encoder->path_length &&
+                          step->offset == frame->offset && step->binary == frame->binary->number;
+        if (descent->shared) {
+            descent->node = descent->known = step->node;
+        } else {
+            descend(encoder, descent, frame);
+            *step = (struct step){frame->binary->number, descent->node, frame->offset};
+        }
+        descent->depth++;
+    }
+}
+
+void encoder_add_row(struct encoder *encoder, const struct row *row)
+{
+    struct descent descent = {.thread = row->thread,
+                              .node = row->end,
+                              .known = row->end,
+                              .shared = row->end == encoder->path_end};
+    descend_all(encoder, &descent, row->user, row->user_count);
+    descend_all(encoder, &descent, row->kernel, row->kernel_count);
+    encoder->path_length = descent.depth;
+    encoder->path_end = row->end;
+
+    uint32_t thread = thread_id(encoder, row->thread);
+    uint64_t *last_time = &encoder->thread_time.items[thread];
+    struct series *series = columns_series(&encoder->columns, row->metric, row->interval_us);
+    VEC_PUSH(&series->thread, thread);
+    VEC_PUSH(&series->cpu, row->cpu);
+    VEC_PUSH(&series->time, (int64_t)(row->time_us - *last_time - row->interval_us));
+    VEC_PUSH(&series->stack, descent.known);
+    VEC_PUSH(&series->grow, descent.grow);
+    VEC_PUSH(&series->weights, row->weight);
+    *last_time = row->time_us;
+    encoder->rows++;
+    encoder->samples += row->metric == 0;
+}
+
+void encoder_add_cpu_time(struct encoder *encoder, const struct thread *thread, uint64_t total_us,
+                          uint64_t system_us)
+{
+    struct columns *columns = &encoder->columns;
+    VEC_PUSH(&columns->timed_thread, thread_id(encoder, thread));
+    VEC_PUSH(&columns->total_us, total_us);
+    VEC_PUSH(&columns->system_us, system_us);
+    encoder->rows++;
+}
+
+static bool segment_is_full(const struct encoder *encoder)
+{
+    return encoder->nodes.count >= SEGMENT_NODES || encoder->modules.count >= SEGMENT_MODULES ||
+           encoder->threads.count >= SEGMENT_THREADS;
+}
+
+bool encoder_is_full(const struct encoder *encoder)
+{
+    return encoder->rows >= BATCH_ROWS || segment_is_full(encoder);
+}
+
+void encoder_seal(struct encoder *encoder, Pb__Batch *batch)
+{
+    batch->opens_segment = !encoder->segment_begun;
+    batch->samples = encoder->samples;
+    batch->columns = columns_compress(&encoder->columns, batch->opens_segment);
+    encoder->rows = encoder->samples = 0;
+    encoder->segment_begun = true;
+    if (segment_is_full(encoder) || batch->end_us - encoder->segment_start_us >= SEGMENT_US) {
+        end_segment(encoder);
+        encoder->segment_start_us = batch->end_us;
+    }
+}

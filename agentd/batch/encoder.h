@@ -1,0 +1,39 @@
+/*
+ * Collects rows into the columns of proto/profile.proto, defining each thread, module, frame and
+ * stack node when a segment first uses it, and compresses them. It makes no system calls.
+ */
+#pragma once
+
+#include "agentd/space/kernel.h"
+#include "agentd/space/tasks.h"
+
+/* Called when a segment first uses a binary. Returns its File's number, or 0 if it has none. */
+typedef uint32_t file_number_fn(void *context, struct binary *binary, const struct thread *thread);
+
+struct row {
+    const struct thread *thread;
+    uint32_t metric, cpu;
+    uint64_t time_us, weight;
+    uint32_t interval_us;
+    /* Each innermost first. */
+    const struct frame *user, *kernel;
+    size_t user_count, kernel_count;
+    Pb__StackEnd end;
+};
+
+struct encoder *encoder_create(file_number_fn *file_number, void *context);
+void encoder_destroy(struct encoder *encoder);
+
+void encoder_add_row(struct encoder *encoder, const struct row *row);
+void encoder_add_symbol(struct encoder *encoder, const struct thread *thread,
+                        const struct symbol *symbol);
+void encoder_add_cpu_time(struct encoder *encoder, const struct thread *thread, uint64_t total_us,
+                          uint64_t system_us);
+
+/* True when the batch should be sealed before any more is added. */
+bool encoder_is_full(const struct encoder *encoder);
+/*
+ * Sets the batch's `columns`, `samples` and `opens_segment`, and ends the segment if it has grown
+ * large or old by the batch's `end_us`. The columns last until the next call.
+ */
+void encoder_seal(struct encoder *encoder, Pb__Batch *batch);

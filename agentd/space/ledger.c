@@ -1,0 +1,101 @@
+#include "agentd/space/ledger.h"
+
+#include "common/clock.h"
+
+/* A look costs about as much as a sample, so thousands of threads cannot each have one a batch. */
+#define BUSY_NS (40 * NS_PER_MS)
+#define LOOKS_IN_TURN 16
+
+static void report(struct ledger *ledger, struct thread *thread, uint64_t total_ns,
+                   uint64_t system_ns)
+{
+    thread->account.reported_ns += total_ns;
+    thread->account.sampled_ns = 0;
+    if (total_ns)
+        ledger->report(ledger->context, thread, total_ns, system_ns);
+}
+
+static uint64_t excess(uint64_t value, uint64_t over)
+{
+    return value > over ? value - over : 0;
+}
+
+/* False if the thread is no longer there. */
+static bool look(struct ledger *ledger, struct thread *thread)
+{
+    struct account *account = &thread->account;
+    uint32_t pid = thread->process->space.pid;
+    struct task_times times;
+    struct task_stat stat = {0};
+    if (!procfs_task_times(pid, thread->tid, &times) ||
+        (ledger->splits && !procfs_task_stat(pid, thread->tid, &stat)))
+        return false;
+    if (!account->based) {
+        report(ledger, thread, account->sampled_ns, 0);
+        account->based = true;
+        account->running_ns = times.running_ns;
+        account->system_ns = stat.system_ns;
+        return true;
+    }
+    uint64_t total = excess(times.running_ns, account->running_ns);
+    uint64_t system = MIN(excess(stat.system_ns, account->system_ns), total);
+    account->running_ns += total;
+    account->system_ns += system;
+    report(ledger, thread, total, system);
+    return true;
+}
+
+/*
+ * At its exit the kernel gives the time of a thread whose events were inherited. With two sets of
+ * events that is counted twice, and after a hand-over it is partial; then the samples have to do.
+ */
+static void close_account(struct ledger *ledger, struct thread *thread)
+{
+    const struct account *account = &thread->account;
+    uint64_t total = account->sampled_ns;
+    if (account->ran_records <= ledger->cpus && account->ran_ns > account->reported_ns)
+        total = account->ran_ns - account->reported_ns;
+    report(ledger, thread, total, ledger->splits ? excess(total, account->sampled_ns) : 0);
+}
+
+static bool has_ended(const struct thread *thread)
+{
+    struct task_stat stat;
+    return !procfs_task_stat(thread->process->space.pid, thread->tid, &stat) || stat.state == 'Z';
+}
+
+/* Its exit record may be on its way or may have been lost, so it gets one more round. */
+static void check_living(struct ledger *ledger, struct thread *thread)
+{
+    struct account *account = &thread->account;
+    uint64_t before = account->running_ns;
+    bool missing = !look(ledger, thread) ||
+                   (thread->process->root && thread->tid == thread->process->space.pid &&
+                    account->running_ns == before && has_ended(thread));
+    if (missing && account->missing)
+        tasks_mark_exited(ledger->tasks, thread);
+    account->missing = missing;
+}
+
+void ledger_settle(struct ledger *ledger, bool everyone)
+{
+    struct tasks *tasks = ledger->tasks;
+    size_t index = 0, count = MAX(tasks->threads.count, 1);
+    MAP_FOREACH(slot, &tasks->threads) {
+        struct thread *thread = slot->pointer;
+        const struct account *account = &thread->account;
+        bool in_turn = (index++ + count - ledger->turn % count) % count < LOOKS_IN_TURN;
+        if (!thread->exited && (everyone || in_turn || account->missing || !account->based ||
+                                account->sampled_ns >= BUSY_NS))
+            check_living(ledger, thread);
+        if (everyone && account->missing && !thread->exited)
+            close_account(ledger, thread);
+    }
+    ledger->turn += LOOKS_IN_TURN;
+
+    VEC_FOREACH(thread, &tasks->exited) {
+        close_account(ledger, *thread);
+        tasks_retire(tasks, *thread);
+    }
+    tasks->exited.count = 0;
+}

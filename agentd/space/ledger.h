@@ -1,0 +1,25 @@
+/*
+ * Each thread's CPU time by the kernel's own accounting, which also covers what gave no sample:
+ * time in the kernel that may not be sampled, lost samples, and the last part of a period.
+ */
+#pragma once
+
+#include "agentd/space/tasks.h"
+
+typedef void cpu_time_fn(void *context, struct thread *thread, uint64_t total_ns,
+                         uint64_t system_ns);
+
+struct ledger {
+    struct tasks *tasks;
+    uint32_t cpus;
+    bool splits; /* the time in the kernel is wanted too */
+    cpu_time_fn *report;
+    void *context;
+    size_t turn; /* where the round of quiet threads has got to */
+};
+
+/*
+ * Reports and retires the threads that have exited. Of the living, it reports the busy ones and a
+ * few more in turn, or else every one. All records so far must have been applied.
+ */
+void ledger_settle(struct ledger *ledger, bool everyone);

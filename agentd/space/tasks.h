@@ -1,0 +1,60 @@
+/*
+ * The processes and threads being watched, and their address spaces, as of the last record applied.
+ * What the records have not told, because it came first or was lost, is read from /proc.
+ */
+#pragma once
+
+#include "agentd/engine/record.h"
+#include "agentd/space/address_space.h"
+#include "agentd/space/binaries.h"
+
+struct process {
+    struct address_space space;
+    char name[TASK_NAME_SIZE];
+    uint32_t renames;
+    uint32_t threads, living; /* thread objects that point here, and those that have not exited */
+    bool stale;               /* its mappings must be read again before they are used */
+    bool root;                /* the user named it */
+    struct binary *anonymous;
+};
+
+/* Kept by space/ledger.c. */
+struct account {
+    bool based; /* `running_ns` and `system_ns` hold the kernel's figures as of the last report */
+    bool missing;
+    uint64_t running_ns, system_ns;
+    uint64_t reported_ns;
+    uint64_t sampled_ns; /* since the last report */
+    uint64_t ran_ns;     /* the sum of its RECORD_RAN */
+    uint32_t ran_records;
+};
+
+struct thread {
+    struct process *process;
+    uint32_t tid, serial, renames;
+    char name[TASK_NAME_SIZE]; /* "" until someone asks */
+    bool exited;
+    bool in_exec; /* its old program is gone, and it has not been seen in the new one */
+    struct account account;
+};
+
+struct tasks {
+    struct binaries *binaries;
+    struct map processes, threads; /* by pid and tid, to the latest that had it */
+    VEC(struct thread *) exited;   /* kept until their time has been reported */
+    uint32_t last_serial;
+    uint32_t living_roots;
+};
+
+/* Adds a process that the user named. Its mappings are read when its first thread is found. */
+void tasks_add_root(struct tasks *tasks, uint32_t pid, bool launched);
+/* Takes any record but a sample. */
+void tasks_apply(struct tasks *tasks, const struct record *record);
+/* The thread that a sample belongs to, with its mappings and name up to date. */
+struct thread *tasks_sampled(struct tasks *tasks, uint32_t pid, uint32_t tid);
+void tasks_name(struct thread *thread);
+void tasks_mark_exited(struct tasks *tasks, struct thread *thread);
+/* Frees a thread that has been taken off `exited`. */
+void tasks_retire(struct tasks *tasks, struct thread *thread);
+void tasks_list_living(const struct tasks *tasks, id_list *pids);
+void tasks_deinit(struct tasks *tasks);
