@@ -1,0 +1,204 @@
+#include "agentd/serve/launch.h"
+
+#include "common/clock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pty.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#define STDIO_COUNT 3
+
+struct verdict {
+    int code;
+    bool in_exec; /* else in chdir */
+};
+
+/* The command's ends of its standard streams. */
+struct ends {
+    int stdio[STDIO_COUNT];
+    int terminal;
+};
+
+static void ends_close(struct ends *ends)
+{
+    for (size_t i = 0; i < STDIO_COUNT; i++)
+        close_fd(&ends->stdio[i]);
+    close_fd(&ends->terminal);
+}
+
+static int duplicate(int fd)
+{
+    return fcntl(fd, F_DUPFD_CLOEXEC, STDIO_COUNT);
+}
+
+void launch_resize(const struct launch *launch, const Pb__TerminalSize *size)
+{
+    if (launch->terminal >= 0 && size)
+        ioctl(launch->terminal, TIOCSWINSZ,
+              &(struct winsize){(unsigned short)size->rows, (unsigned short)size->columns, 0, 0});
+}
+
+static struct error *open_terminal(struct launch *launch, const Pb__Launch *request,
+                                   struct channels *channels, struct ends *ends)
+{
+    if (openpty(&launch->terminal, &ends->terminal, NULL, NULL, NULL) < 0)
+        return error_advise(error_errno("cannot open a terminal for the command"),
+                            "redirect Sonde's input and output to run it without one");
+    fcntl(launch->terminal, F_SETFD, FD_CLOEXEC);
+    fcntl(launch->terminal, F_SETFL, O_NONBLOCK);
+    fcntl(ends->terminal, F_SETFD, FD_CLOEXEC);
+    struct termios modes;
+    if (tcgetattr(ends->terminal, &modes) == 0) {
+        modes.c_oflag &= ~(tcflag_t)ONLCR; /* the client's terminal does that */
+        modes.c_iflag |= IUTF8;
+        tcsetattr(ends->terminal, TCSANOW, &modes);
+    }
+    launch_resize(launch, request->terminal);
+    channels_send_from(channels, CHANNEL_TERMINAL, duplicate(launch->terminal));
+    channels_receive_to(channels, CHANNEL_TERMINAL, duplicate(launch->terminal));
+    return NULL;
+}
+
+static struct error *open_pipe(unsigned channel, struct channels *channels, int *theirs)
+{
+    int fds[2];
+    if (pipe2(fds, O_CLOEXEC) < 0)
+        return error_errno("cannot create a pipe");
+    bool input = channel == STDIN_FILENO;
+    *theirs = fds[!input];
+    fcntl(fds[input], F_SETFL, O_NONBLOCK);
+    (input ? channels_receive_to : channels_send_from)(channels, channel, fds[input]);
+    return NULL;
+}
+
+static struct error *open_streams(struct launch *launch, const Pb__Launch *request,
+                                  struct channels *channels, struct ends *ends)
+{
+    for (unsigned i = 0; i < STDIO_COUNT; i++) {
+        switch (request->stdio[i]) {
+        case PB__STDIO__STDIO_TERMINAL:
+            if (ends->terminal < 0)
+                TRY(open_terminal(launch, request, channels, ends));
+            ends->stdio[i] = duplicate(ends->terminal);
+            break;
+        case PB__STDIO__STDIO_AS_STDOUT:
+            ends->stdio[i] = duplicate(ends->stdio[STDOUT_FILENO]);
+            break;
+        case PB__STDIO__STDIO_INHERITED:
+            ends->stdio[i] = duplicate(SHARED_STDIO_FD + (int)i);
+            break;
+        default:
+            TRY(open_pipe(i, channels, &ends->stdio[i]));
+        }
+        if (ends->stdio[i] < 0)
+            return error_errno("cannot set up the command's descriptor %u", i);
+    }
+    return NULL;
+}
+
+static _Noreturn void become_command(const Pb__Launch *request, const struct ends *ends,
+                                     const struct rlimit *files, int gate, int verdict_fd)
+{
+    /* The agent's handlers must not run here, nor its ignoring of SIGPIPE be passed on. */
+    static const int handled[] = {SIGPIPE, SIGCHLD, SIGTERM, SIGHUP, SIGINT};
+    for (size_t i = 0; i < COUNT_OF(handled); i++)
+        (void)signal(handled[i], SIG_DFL);
+    setsid();
+    if (ends->terminal >= 0)
+        ioctl(ends->terminal, TIOCSCTTY, 0);
+    for (int i = 0; i < STDIO_COUNT; i++)
+        dup2(ends->stdio[i], i);
+    setrlimit(RLIMIT_NOFILE, files);
+    prctl(PR_SET_PDEATHSIG, SIGHUP);
+
+    char **arguments = xcalloc(request->n_arguments + 1, sizeof(char *));
+    for (size_t i = 0; i < request->n_arguments; i++)
+        arguments[i] = bytes_to_string(request->arguments[i]);
+    const char *directory = bytes_to_string(request->directory);
+    struct verdict verdict = {.in_exec = !*directory || chdir(directory) == 0};
+    verdict.code = errno;
+    if (*directory && verdict.in_exec)
+        setenv("PWD", getcwd(NULL, 0) ?: directory, 1);
+    for (size_t i = 0; i < request->n_environment; i++)
+        putenv(bytes_to_string(request->environment[i]));
+
+    char go;
+    if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1 && verdict.in_exec) {
+        execvp(arguments[0], arguments);
+        verdict.code = errno;
+    }
+    (void)!write(verdict_fd, &verdict, sizeof(verdict));
+    _exit(1);
+}
+
+struct error *launch_prepare(struct launch *launch, const Pb__Launch *request,
+                             struct channels *channels, const struct rlimit *files)
+{
+    *launch = (struct launch){.gate = -1, .verdict = -1, .terminal = -1};
+    if (!request->n_arguments || request->n_stdio != STDIO_COUNT)
+        return error_new("the client sent no command to run");
+    AUTO(ends_close) struct ends ends = {{-1, -1, -1}, -1};
+    TRY(open_streams(launch, request, channels, &ends));
+    int gate[2], verdict[2];
+    if (pipe2(gate, O_CLOEXEC) < 0 || pipe2(verdict, O_CLOEXEC) < 0)
+        return error_errno("cannot create a pipe");
+    pid_t pid = fork();
+    if (pid < 0)
+        return error_errno("cannot start a process");
+    if (pid == 0) {
+        close(gate[1]);
+        become_command(request, &ends, files, gate[0], verdict[1]);
+    }
+    close(gate[0]);
+    close(verdict[1]);
+    launch->pid = pid;
+    launch->gate = gate[1];
+    launch->verdict = verdict[0];
+    return NULL;
+}
+
+struct error *launch_release(struct launch *launch, const Pb__Launch *request, uint32_t *status)
+{
+    (void)!write(launch->gate, "", 1);
+    close_fd(&launch->gate);
+    struct verdict verdict;
+    ssize_t got = TEMP_FAILURE_RETRY(read(launch->verdict, &verdict, sizeof(verdict)));
+    close_fd(&launch->verdict);
+    if (got != sizeof(verdict))
+        return NULL;
+
+    AUTO_FREE char *name =
+        bytes_to_string(verdict.in_exec ? request->arguments[0] : request->directory);
+    errno = verdict.code;
+    if (!verdict.in_exec)
+        return error_advise(error_errno("cannot enter %s on the target", name), "check --cwd");
+    bool absent = verdict.code == ENOENT || verdict.code == ENOTDIR;
+    *status = absent ? 127 : 126;
+    return error_advise(error_errno("cannot run %s on the target", name), "%s",
+                        absent ? "check its path there, or give --cwd"
+                               : "check that it is a program that this user may run");
+}
+
+void launch_signal(const struct launch *launch, int signal)
+{
+    if (launch->pid <= 0)
+        return;
+    pid_t foreground = signal == SIGINT ? tcgetpgrp(launch->terminal) : 0;
+    kill(-(foreground > 1 ? foreground : launch->pid), signal);
+}
+
+bool launch_reap(struct launch *launch, uint32_t *status, uint64_t *cpu_ns)
+{
+    int raw;
+    struct rusage usage;
+    if (launch->pid <= 0 || wait4(launch->pid, &raw, WNOHANG, &usage) <= 0)
+        return false;
+    launch->pid = 0;
+    *status = (uint32_t)(WIFSIGNALED(raw) ? 128 + WTERMSIG(raw) : WEXITSTATUS(raw));
+    *cpu_ns = timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime);
+    return true;
+}

@@ -1,0 +1,325 @@
+#include "agentd/serve/pipeline.h"
+
+#include "agentd/batch/encoder.h"
+#include "agentd/serve/tuner.h"
+#include "agentd/space/ledger.h"
+#include "agentd/unwind/unwind.h"
+#include "common/clock.h"
+
+#define KERNEL_FRAME_LIMIT 256
+
+struct pipeline {
+    struct pipeline_setup setup;
+    struct engine *engine; /* NULL once stopped */
+    Pb__Metric metric, *metrics;
+    size_t engine_memory;
+    uint64_t start_ns, stop_ns;
+
+    struct binaries binaries;
+    struct tasks tasks;
+    struct ledger ledger;
+    struct kernel *kernel;
+    struct unwinder *unwinder;
+    struct encoder *encoder;
+    struct tuner tuner;
+
+    /* CPU time that belongs to no thread that can still be defined goes to a copy of the first. */
+    struct thread first_thread;
+    struct process first_process;
+    uint64_t charged_ns, uncharged_ns;
+
+    struct unwind_output user;
+    struct frame kernel_frames[KERNEL_FRAME_LIMIT];
+};
+
+static uint64_t stream_us(const struct pipeline *pipeline, uint64_t time_ns)
+{
+    return (MAX(time_ns, pipeline->start_ns) - pipeline->start_ns) / NS_PER_US;
+}
+
+void pipeline_cost(const struct pipeline *pipeline, Pb__Cost *cost)
+{
+    pipeline->setup.measure(cost);
+    cost->peak_memory_kib += pipeline->engine_memory / KIB;
+}
+
+static void send_batch(struct pipeline *pipeline)
+{
+    Pb__Batch batch = PB__BATCH__INIT;
+    Pb__Cost cost = PB__COST__INIT;
+    pipeline_cost(pipeline, &cost);
+    batch.cost = &cost;
+    batch.end_us = stream_us(pipeline, pipeline->stop_ns ? pipeline->stop_ns : now_ns());
+    encoder_seal(pipeline->encoder, &batch);
+    outbox_send(pipeline->setup.outbox, &batch);
+}
+
+static void unwind_user(struct pipeline *pipeline, struct thread *thread,
+                        const struct record *record)
+{
+    const struct record_sample *sample = &record->sample;
+    const struct registers *registers = sample_registers(record);
+    const struct address_space *space = &thread->process->space;
+    /* Inside exec the registers are still those of a program that is gone. */
+    thread->in_exec = thread->in_exec && sample->in_kernel &&
+                      !(sample->has_registers && address_space_find(space, registers->pc));
+    if (thread->in_exec || !sample->has_registers) {
+        pipeline->user.count = 0;
+        pipeline->user.end = sample->kernel_depth ? PB__STACK_END__STACK_END_WHOLE
+                                                  : PB__STACK_END__STACK_END_NO_REGISTERS;
+        return;
+    }
+    struct unwind_input input = {.space = space,
+                                 .registers = registers,
+                                 .stack = sample_stack(record),
+                                 .stack_size = sample->stack_size,
+                                 .window_full = sample->window_full,
+                                 .in_kernel = sample->in_kernel};
+    unwinder_walk(pipeline->unwinder, &input, &pipeline->user);
+    pipeline->tuner.cut += pipeline->user.end == PB__STACK_END__STACK_END_WINDOW;
+    pipeline->tuner.deepest = MAX(pipeline->tuner.deepest, pipeline->user.stack_used);
+}
+
+static size_t name_kernel(struct pipeline *pipeline, const struct thread *thread,
+                          const struct record *record)
+{
+    const uint64_t *chain = sample_kernel_chain(record);
+    struct frame *frames = pipeline->kernel_frames;
+    size_t count = 0;
+    for (size_t i = 0; i < MIN(record->sample.kernel_depth, KERNEL_FRAME_LIMIT); i++) {
+        struct symbol symbol;
+        struct frame frame = kernel_frame(pipeline->kernel, chain[i] - (i > 0), &symbol);
+        if (symbol.name)
+            encoder_add_symbol(pipeline->encoder, thread, &symbol);
+        bool hidden = !symbol.name && frame.binary->fd < 0;
+        if (!hidden || !count || frames[count - 1].binary != frame.binary)
+            frames[count++] = frame;
+    }
+    return count;
+}
+
+static void take_sample(struct pipeline *pipeline, const struct record *record)
+{
+    const struct record_sample *sample = &record->sample;
+    struct thread *thread = tasks_sampled(&pipeline->tasks, record->pid, record->tid);
+    uint64_t per_second = pipeline->metric.per_second;
+    uint64_t weight_ns = per_second ? sample->weight * NS_PER_S / per_second : sample->weight;
+    uint64_t time_us = stream_us(pipeline, record->time_ns);
+    thread->account.sampled_ns += weight_ns;
+    if (outbox_is_full(pipeline->setup.outbox)) {
+        outbox_add_loss(pipeline->setup.outbox, PB__LOSS_CAUSE__LOSS_CAUSE_LINK, 1, time_us,
+                        time_us);
+        return;
+    }
+    pipeline->tuner.samples++;
+    pipeline->tuner.sampled_ns += weight_ns;
+
+    unwind_user(pipeline, thread, record);
+    struct row row = {.thread = thread,
+                      .metric = sample->metric,
+                      .cpu = sample->cpu,
+                      .time_us = time_us,
+                      .weight = sample->weight,
+                      .interval_us = (uint32_t)(weight_ns / NS_PER_US),
+                      .user = pipeline->user.frames,
+                      .user_count = pipeline->user.count,
+                      .kernel = pipeline->kernel_frames,
+                      .kernel_count = name_kernel(pipeline, thread, record),
+                      .end = pipeline->user.end};
+    encoder_add_row(pipeline->encoder, &row);
+    if (encoder_is_full(pipeline->encoder))
+        send_batch(pipeline);
+}
+
+static void keep_first_thread(struct pipeline *pipeline, const struct record *record)
+{
+    struct thread *first = &pipeline->first_thread;
+    struct thread *thread = map_pointer(&pipeline->tasks.threads, record->tid);
+    if (!thread || (first->serial && first->serial != thread->serial))
+        return;
+    tasks_name(thread);
+    pipeline->first_process = *thread->process;
+    *first = *thread;
+    first->process = &pipeline->first_process;
+}
+
+static void take_record(void *context, const struct record *record)
+{
+    struct pipeline *pipeline = context;
+    if (record->type == RECORD_SAMPLE) {
+        if (!pipeline->stop_ns || record->time_ns <= pipeline->stop_ns)
+            take_sample(pipeline, record);
+        return;
+    }
+    tasks_apply(&pipeline->tasks, record);
+    if (record->type == RECORD_FOUND || record->type == RECORD_NAME)
+        keep_first_thread(pipeline, record);
+    if (record->type == RECORD_LOSS) {
+        pipeline->tuner.overflows += record->loss.cause == PB__LOSS_CAUSE__LOSS_CAUSE_RING;
+        outbox_add_loss(pipeline->setup.outbox, record->loss.cause, record->loss.samples,
+                        stream_us(pipeline, record->loss.since_ns),
+                        stream_us(pipeline, record->time_ns));
+    }
+}
+
+static void tune(struct pipeline *pipeline)
+{
+    struct engine *engine = pipeline->engine;
+    struct setting current = {engine->frequency, engine->window};
+    struct setting wanted = tuner_advise(&pipeline->tuner, current, now_ns());
+    if (wanted.frequency == current.frequency && wanted.window == current.window)
+        return;
+    id_list pids = {0};
+    tasks_list_living(&pipeline->tasks, &pids);
+    engine->ops->retune(engine, &pids, wanted.frequency, wanted.window);
+    VEC_DEINIT(&pids);
+    if (engine->frequency < current.frequency)
+        engine_notice(&pipeline->setup.plan,
+                      "the rate was lowered to %u Hz after %.1f s, to keep the agent within 5%% of "
+                      "the program's CPU time; -F sets a fixed rate",
+                      engine->frequency, (double)stream_us(pipeline, now_ns()) / 1e6);
+}
+
+void pipeline_process(struct pipeline *pipeline)
+{
+    uint64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    queue_consume(pipeline->setup.plan.queue, take_record, pipeline);
+    pipeline->tuner.cost_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
+    if (pipeline->engine)
+        tune(pipeline);
+}
+
+static void charge(void *context, struct thread *thread, uint64_t total_ns, uint64_t system_ns)
+{
+    struct pipeline *pipeline = context;
+    pipeline->charged_ns += total_ns;
+    if (outbox_is_full(pipeline->setup.outbox) && !pipeline->stop_ns) {
+        pipeline->uncharged_ns += total_ns;
+        return;
+    }
+    tasks_name(thread);
+    encoder_add_cpu_time(pipeline->encoder, thread, (total_ns + NS_PER_US / 2) / NS_PER_US,
+                         system_ns / NS_PER_US);
+    if (encoder_is_full(pipeline->encoder))
+        send_batch(pipeline);
+}
+
+static void charge_the_rest(struct pipeline *pipeline)
+{
+    uint64_t rest_us = pipeline->uncharged_ns / NS_PER_US;
+    pipeline->uncharged_ns = 0;
+    if (rest_us && pipeline->first_thread.serial)
+        encoder_add_cpu_time(pipeline->encoder, &pipeline->first_thread, rest_us,
+                             pipeline->ledger.splits ? rest_us : 0);
+}
+
+static void catch_up(struct pipeline *pipeline, bool everyone)
+{
+    pipeline->engine->ops->flush(pipeline->engine);
+    pipeline_process(pipeline);
+    ledger_settle(&pipeline->ledger, everyone);
+}
+
+void pipeline_tick(struct pipeline *pipeline)
+{
+    catch_up(pipeline, false);
+    binaries_sweep(&pipeline->binaries, now_ns());
+    if (!outbox_is_full(pipeline->setup.outbox)) {
+        charge_the_rest(pipeline);
+        send_batch(pipeline);
+    }
+}
+
+void pipeline_stop(struct pipeline *pipeline, uint64_t total_cpu_ns)
+{
+    /* The accounts close first: taking thousands of events down takes a while. */
+    catch_up(pipeline, true);
+    pipeline->stop_ns = now_ns();
+    engine_stop(TAKE(pipeline->engine));
+    pipeline_process(pipeline);
+    pipeline->uncharged_ns += total_cpu_ns - MIN(total_cpu_ns, pipeline->charged_ns);
+    charge_the_rest(pipeline);
+    send_batch(pipeline);
+}
+
+void pipeline_send_last(struct pipeline *pipeline)
+{
+    send_batch(pipeline);
+}
+
+int pipeline_fd(const struct pipeline *pipeline)
+{
+    return queue_fd(pipeline->setup.plan.queue);
+}
+
+bool pipeline_has_roots(const struct pipeline *pipeline)
+{
+    return pipeline->tasks.living_roots;
+}
+
+static void forget_binary(void *context, struct binary *binary)
+{
+    struct pipeline *pipeline = context;
+    unwinder_forget(pipeline->unwinder, binary);
+    archive_forget(pipeline->setup.archive, binary);
+}
+
+static uint32_t announce(void *context, struct binary *binary, const struct thread *thread)
+{
+    return archive_announce(((struct pipeline *)context)->setup.archive, binary, thread->tid);
+}
+
+static void add_notice(void *context, const char *message)
+{
+    outbox_add_notice(((struct pipeline *)context)->setup.outbox, message);
+}
+
+static void describe(struct pipeline *pipeline, Pb__Header *header)
+{
+    const struct engine *engine = pipeline->engine;
+    pipeline->metric = engine->metric;
+    pipeline->metrics = &pipeline->metric;
+    pipeline->engine_memory = engine->memory;
+    header->host->pmu = engine->pmu;
+    header->engine = (char *)engine->name;
+    header->engine_reason = engine->reason;
+    header->start_unix_ns = clock_ns(CLOCK_REALTIME) - (now_ns() - pipeline->start_ns);
+    header->n_metrics = 1;
+    header->metrics = &pipeline->metrics;
+    header->frequency = engine->frequency;
+    header->kernel_sampled = engine->kernel_sampled;
+}
+
+struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *header,
+                             struct pipeline **out)
+{
+    struct pipeline *pipeline = *out = NEW(struct pipeline);
+    pipeline->setup = *setup;
+    struct engine_plan *plan = &pipeline->setup.plan;
+    plan->notice = add_notice;
+    plan->context = pipeline;
+    TRY(queue_create(&plan->queue));
+    TRY(engine_start(plan, &pipeline->engine));
+    const struct engine *engine = pipeline->engine;
+    pipeline->start_ns = engine->start_ns;
+    describe(pipeline, header);
+
+    pipeline->binaries = (struct binaries){
+        .scratch = setup->directory, .forget = forget_binary, .context = pipeline};
+    pipeline->tasks.binaries = &pipeline->binaries;
+    pipeline->ledger =
+        (struct ledger){.tasks = &pipeline->tasks,
+                        .cpus = setup->cpus,
+                        .splits = engine->metric.per_second && !engine->kernel_sampled,
+                        .report = charge,
+                        .context = pipeline};
+    if (engine->kernel_sampled)
+        pipeline->kernel = kernel_create(&pipeline->binaries);
+    pipeline->unwinder = unwinder_create(arch_native());
+    pipeline->encoder = encoder_create(announce, pipeline);
+    pipeline->tuner.governs = setup->governs;
+    VEC_FOREACH(pid, &plan->pids)
+        tasks_add_root(&pipeline->tasks, *pid, plan->launched);
+    catch_up(pipeline, true);
+    return NULL;
+}

@@ -1,0 +1,39 @@
+/* Carries records from the engine through address spaces and the unwinder into batches. */
+#pragma once
+
+#include "agentd/batch/outbox.h"
+#include "agentd/engine/engine.h"
+#include "agentd/serve/archive.h"
+
+struct pipeline_setup {
+    struct engine_plan plan; /* less the queue and the notices */
+    bool governs;            /* the rate may be lowered to keep the cost down */
+    uint32_t cpus;
+    int directory;
+    struct outbox *outbox;
+    struct archive *archive;
+    /* Fills in what the agent has used so far, less what the engine has pinned. */
+    void (*measure)(Pb__Cost *cost);
+};
+
+struct pipeline;
+
+/* Sampling has begun when this returns. It fills in the header's fields about the engine. */
+MUST_USE struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *header,
+                                      struct pipeline **pipeline);
+/* Readable when records should be processed at once. */
+int pipeline_fd(const struct pipeline *pipeline);
+void pipeline_process(struct pipeline *pipeline);
+/* Processes all that has happened, and sends it as a batch if the link has room. */
+void pipeline_tick(struct pipeline *pipeline);
+/* False once every process that the user named has exited. */
+bool pipeline_has_roots(const struct pipeline *pipeline);
+
+/*
+ * Ends the sampling and sends the rest. `total_cpu_ns`, if not 0, is the kernel's total for a
+ * launched command; what no thread has been charged with goes to the command.
+ */
+void pipeline_stop(struct pipeline *pipeline, uint64_t total_cpu_ns);
+/* After that, sends one more batch, for identities that have come since. */
+void pipeline_send_last(struct pipeline *pipeline);
+void pipeline_cost(const struct pipeline *pipeline, Pb__Cost *cost);

@@ -1,0 +1,9 @@
+/*
+ * What sshd starts. It leaves the recording to a session process, which has a session of its own so
+ * that nothing sent to the login reaches it, and only copies bytes between that and its own stdin
+ * and stdout.
+ */
+#pragma once
+
+/* Returns the exit status. `directory` is the agent's private one. */
+int relay_main(const char *directory);

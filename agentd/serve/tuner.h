@@ -1,0 +1,26 @@
+/*
+ * Decides the stack window and the sampling rate from what the samples have needed and cost.
+ * It only decides: the engine carries it out, and may give less.
+ */
+#pragma once
+
+#include "common/base.h"
+
+struct setting {
+    uint32_t frequency, window;
+};
+
+/* All zeroes is a new one. The caller adds to the counts. */
+struct tuner {
+    bool governs;        /* the user left the rate to Sonde */
+    uint64_t samples;    /* these are since the last change */
+    uint64_t cut;        /* stacks deeper than the window */
+    uint64_t overflows;  /* times that a ring was full */
+    uint64_t sampled_ns; /* the CPU time that the samples stand for */
+    uint64_t cost_ns;    /* the agent's time on them */
+    size_t deepest;      /* the most stack that one needed */
+    uint64_t calm_until_ns, calm_ns;
+};
+
+/* Returns what to ask the engine for, which is `current` if all is well. */
+struct setting tuner_advise(struct tuner *tuner, struct setting current, uint64_t now);
