@@ -1,0 +1,116 @@
+#include "client/cli/command.h"
+#include "client/cli/console.h"
+#include "client/cli/overview.h"
+#include "client/cli/recording.h"
+#include "client/cli/target.h"
+#include "client/cli/values.h"
+#include "client/cli/what.h"
+#include "common/clock.h"
+
+#define HIGHEST_FREQUENCY 100000
+
+static struct {
+    char *output, *duration, *frequency, *engine;
+    gboolean kill, no_finalize, quiet;
+} given;
+
+static const GOptionEntry record_options[] = {
+    OPTION_VALUE("output", 'o', &given.output, "RESULT",
+                 "where to put it (default: the next free r000.sonde)"),
+    OPTION_VALUE("duration", 'd', &given.duration, "DURATION",
+                 "stop sampling after this long: 30, 500ms, 2m, 1h"),
+    OPTION_FLAG("kill", 0, &given.kill, "end the command when the sampling ends"),
+    OPTION_VALUE("frequency", 'F', &given.frequency, "HZ", "samples a second (default: 999)"),
+    OPTION_VALUE("engine", 0, &given.engine, "ENGINE", "auto, pmu or cpu-clock"),
+    OPTION_FLAG("no-finalize", 0, &given.no_finalize,
+                "archive the binaries, but leave the naming for later"),
+    OPTION_FLAG("quiet", 'q', &given.quiet, "print nothing but errors"),
+    G_OPTION_ENTRY_NULL,
+};
+
+static struct error *parse_sampling(Pb__Start *start)
+{
+    static const char *const engines[] = {"auto", "pmu", "cpu-clock", NULL};
+    size_t engine;
+    TRY(parse_choice("--engine", given.engine, engines, &engine));
+    start->engine = engine ? (char *)engines[engine] : "";
+
+    uint64_t frequency = 0, duration_ns = 0;
+    if (given.frequency)
+        TRY(parse_number("-F", given.frequency, 1, HIGHEST_FREQUENCY, &frequency));
+    start->frequency = (uint32_t)frequency;
+    if (given.duration)
+        TRY(parse_duration("-d", given.duration, &duration_ns));
+    start->duration_us = duration_ns / NS_PER_US;
+    if (given.duration && !start->duration_us)
+        return error_new("-d must be more than 0; leave it out to record until Ctrl-C");
+    if (given.kill && !start->launch)
+        return error_new("--kill is for a launched command; an attached process always runs on");
+    start->kill = given.kill;
+    return NULL;
+}
+
+static struct error *conclude(struct result *result, const struct recording_outcome *outcome)
+{
+    if (outcome->state.files.failed)
+        console_notice("%u of the files changed on the target before they could be archived",
+                       outcome->state.files.failed);
+    if (given.no_finalize) {
+        console_notice("recorded %s; `sonde report %s` finalizes and shows it", result->path,
+                       result->path);
+        return NULL;
+    }
+    console_catch_interrupt();
+    return overview_finalize(result, given.quiet ? NULL : stderr);
+}
+
+static struct error *run_record(struct invocation *invocation)
+{
+    if (given.quiet)
+        console_be_quiet();
+    AUTO(what_deinit) struct what what = {0};
+    Pb__Start start = PB__START__INIT;
+    struct remote_options target;
+    TRY(target_options_read(invocation->operands[0], &target));
+    TRY(what_read(&what, invocation->launch, &start));
+    TRY(parse_sampling(&start));
+
+    AUTO(result_deinit) struct result result = {0};
+    TRY(result_create(given.output, &result));
+    struct recording_outcome outcome;
+    struct error *error = recording_run(&target, &start, &result, &outcome);
+    if (!outcome.state.begun) {
+        if (outcome.state.exited && error)
+            invocation->failure = (int)outcome.state.status;
+        result_discard(&result);
+    } else {
+        error = error_advise(error, "what was recorded is kept in %s", result.path);
+    }
+    TRY(error);
+    if (outcome.abandoned) {
+        if (outcome.state.begun)
+            console_notice("left early; what was recorded is kept in %s", result.path);
+        invocation->status = STATUS_INTERRUPTED;
+        return NULL;
+    }
+    invocation->status = start.launch ? (int)outcome.state.status : STATUS_DONE;
+    return conclude(&result, &outcome);
+}
+
+const struct command record_command = {
+    .name = "record",
+    .usage = "[TARGET] (-p PID[,PID] | -- COMMAND [ARGUMENTS]) [options]",
+    .summary = "profile a process, here or over SSH, and print its hottest functions",
+    .details = "TARGET is [user@]host[:port], ssh://... or an alias from the SSH configuration;\n"
+               "left out, it is this machine. Child processes are followed. Ctrl-C ends the\n"
+               "recording and keeps it. With a command, the exit status is the command's, or 125\n"
+               "if Sonde itself failed.\n",
+    .examples = "sonde record user@host -p 4711 -d 30\n"
+                "sonde record user@host --cwd /srv/app -- ./server --port 80\n"
+                "sonde record --via 'kubectl exec -i POD --' -p 1 -d 10\n"
+                "sonde record -o build.sonde -- make -j8\n",
+    .options = {what_options, record_options, target_options},
+    .max_operands = 1,
+    .launches = true,
+    .run = run_record,
+};

@@ -1,0 +1,153 @@
+#include "client/cli/recording.h"
+
+#include "client/cli/console.h"
+#include "client/remote/stdio.h"
+#include "common/clock.h"
+
+#include <glib.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#define PROGRESS_EVERY_NS (100 * NS_PER_MS)
+
+struct foreground {
+    struct event_base *base;
+    struct recorder *recorder;
+    struct stdio_plan stdio;
+    struct error *error;
+    bool stopping, abandoned;
+    bool line_taken; /* the command may have left the cursor in the middle of a line */
+    uint64_t shown_ns;
+};
+
+static void on_begun(void *context, const Pb__Header *header, struct channels *channels)
+{
+    struct foreground *foreground = context;
+    if (!channels)
+        return;
+    stdio_connect(&foreground->stdio, channels);
+    /* What goes into a pipe can reach the terminal unseen. */
+    struct stat status;
+    foreground->line_taken = fstat(STDOUT_FILENO, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
+static void on_writing(void *context, unsigned channel, const uint8_t *bytes, size_t size)
+{
+    struct foreground *foreground = context;
+    if (channel != CHANNEL_TERMINAL)
+        return;
+    console_progress_clear();
+    foreground->line_taken = !size || bytes[size - 1] != '\n';
+}
+
+static void on_progress(void *context, const struct recording *state)
+{
+    struct foreground *foreground = context;
+    if ((foreground->line_taken && !state->exited) ||
+        now_ns() - foreground->shown_ns < PROGRESS_EVERY_NS)
+        return;
+    foreground->shown_ns = now_ns();
+    g_autoptr(GString) line = g_string_new(NULL);
+    g_string_printf(line, "%s %.1f s, %" PRIu64 " samples",
+                    state->sampling ? "Recording:" : "Recorded", (double)state->elapsed_us / 1e6,
+                    state->samples);
+    if (state->lost)
+        g_string_append_printf(line, ", %" PRIu64 " lost", state->lost);
+    if (state->files.received < state->files.wanted) {
+        g_autofree char *received = g_format_size(state->files.received);
+        g_autofree char *wanted = g_format_size(state->files.wanted);
+        g_string_append_printf(line, "; fetching binaries, %s of %s", received, wanted);
+    } else if (!state->sampling && !state->exited) {
+        g_string_append(line, "; waiting for the command");
+    }
+    console_progress("%s (Ctrl-C %s)", line->str, foreground->stopping ? "again leaves" : "stops");
+}
+
+static void on_notice(void *context, const char *message)
+{
+    console_notice("%s", message);
+}
+
+static void on_ended(void *context, struct error *error)
+{
+    struct foreground *foreground = context;
+    foreground->error = error;
+    event_base_loopbreak(foreground->base);
+}
+
+static void on_signal(int number, short what, void *context)
+{
+    struct foreground *foreground = context;
+    if (number == SIGWINCH) {
+        if (stdio_measure(&foreground->stdio))
+            recorder_resize(foreground->recorder, &foreground->stdio.size);
+    } else if (foreground->stopping && number != SIGHUP) {
+        foreground->abandoned = true;
+        event_base_loopbreak(foreground->base);
+    } else {
+        foreground->stopping = true;
+        recorder_stop(foreground->recorder, number);
+    }
+}
+
+static void run_loop(struct foreground *foreground)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGWINCH};
+    struct event *events[COUNT_OF(numbers)];
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        events[i] = evsignal_new(foreground->base, numbers[i], on_signal, foreground);
+        struct sigaction before;
+        sigaction(numbers[i], NULL, &before);
+        if (numbers[i] != SIGHUP || before.sa_handler != SIG_IGN) /* as under nohup */
+            event_add(events[i], NULL);
+    }
+    event_base_dispatch(foreground->base);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        event_free(events[i]);
+}
+
+static struct error *record(struct foreground *foreground, struct remote *remote, Pb__Start *start,
+                            struct result *result)
+{
+    int journal;
+    TRY(result_add_stream(result, start->stream, &journal));
+    if (start->launch) {
+        stdio_plan(&foreground->stdio, remote_shares_stdio(remote));
+        start->launch->n_stdio = COUNT_OF(foreground->stdio.modes);
+        start->launch->stdio = foreground->stdio.modes;
+        start->launch->terminal = &foreground->stdio.size;
+    }
+    struct recorder_hooks hooks = {foreground, on_begun,   on_progress,
+                                   on_notice,  on_writing, on_ended};
+    foreground->recorder = recorder_start(foreground->base, remote, result, journal, start, &hooks);
+    run_loop(foreground);
+    stdio_restore(&foreground->stdio);
+    console_progress_clear();
+    return foreground->error;
+}
+
+struct error *recording_run(const struct remote_options *target, Pb__Start *start,
+                            struct result *result, struct recording_outcome *outcome)
+{
+    *outcome = (struct recording_outcome){0};
+    struct event_config *config = event_config_new();
+    event_config_require_features(config, EV_FEATURE_FDS); /* stdin may be a plain file */
+    event_config_set_flag(config, EVENT_BASE_FLAG_IGNORE_ENV);
+    struct foreground foreground = {.base = event_base_new_with_config(config),
+                                    .stdio.terminal = -1};
+    event_config_free(config);
+    if (!foreground.base)
+        return error_new("cannot create an event loop");
+
+    struct remote *remote = NULL;
+    struct error *error = remote_open(foreground.base, target, &remote);
+    if (!error)
+        error = record(&foreground, remote, start, result);
+    if (foreground.recorder)
+        *outcome =
+            (struct recording_outcome){*recorder_state(foreground.recorder), foreground.abandoned};
+    recorder_destroy(foreground.recorder);
+    remote_close(remote);
+    event_base_free(foreground.base);
+    return error;
+}

@@ -1,0 +1,13 @@
+/* Runs a recording in the foreground: the progress line, the terminal, Ctrl-C and other signals. */
+#pragma once
+
+#include "client/store/recorder.h"
+
+struct recording_outcome {
+    struct recording state;
+    bool abandoned; /* the user would not wait for the end */
+};
+
+/* It fills in the standard streams of `start->launch`. The outcome is set also on failure. */
+MUST_USE struct error *recording_run(const struct remote_options *target, Pb__Start *start,
+                                     struct result *result, struct recording_outcome *outcome);

@@ -1,0 +1,40 @@
+/*
+ * The client's side of one recording: it starts the agent's session, appends what comes to a
+ * journal, has the binaries fetched, and relays a launched command's streams.
+ */
+#pragma once
+
+#include "client/remote/remote.h"
+#include "client/store/fetcher.h"
+#include "common/channels.h"
+
+struct recording {
+    bool begun;    /* the header is stored, so the result is worth keeping */
+    bool sampling; /* false again after the last batch */
+    uint64_t elapsed_us, samples, lost;
+    struct fetch_totals files;
+    bool exited;     /* the launched command has, or could not be run */
+    uint32_t status; /* then its status */
+};
+
+struct recorder_hooks {
+    void *context;
+    void (*begun)(void *context, const Pb__Header *header, struct channels *channels);
+    void (*progress)(void *context, const struct recording *recording);
+    void (*notice)(void *context, const char *message);
+    /* As in struct channel_hooks. */
+    void (*writing)(void *context, unsigned channel, const uint8_t *bytes, size_t size);
+    /* Called once. It owns the error, if there is one. */
+    void (*ended)(void *context, struct error *error);
+};
+
+/* Takes over `journal`, which is open for appending. */
+struct recorder *recorder_start(struct event_base *base, struct remote *remote,
+                                struct result *result, int journal, const Pb__Start *start,
+                                const struct recorder_hooks *hooks);
+void recorder_destroy(struct recorder *recorder);
+const struct recording *recorder_state(const struct recorder *recorder);
+
+/* Ends the sampling. A launched command gets the signal, unless it is 0, and is waited for. */
+void recorder_stop(struct recorder *recorder, int signal);
+void recorder_resize(struct recorder *recorder, Pb__TerminalSize *size);
