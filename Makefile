@@ -8,7 +8,7 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 STRIP ?= strip
 PKG_CONFIG ?= pkg-config
-MAKEFLAGS += --no-builtin-rules --no-print-directory -j$(shell nproc)
+MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -63,7 +63,7 @@ endef
 $(eval $(call flavour,release,))
 
 $(BUILD)/%.a:
-	@rm -f $@
+	@mkdir -p $(@D) && rm -f $@
 	$(call say,AR)$(AR) rcs $@ $^
 
 $(BUILD)/%/sonde-agentd: $(BUILD)/%/agentd.a $(BUILD)/%/common.a
