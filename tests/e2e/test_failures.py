@@ -1,0 +1,97 @@
+"""Bad input and broken surroundings: one line, the right status, and nothing lost or left over."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from live import has_ended, recording
+from machine import wait_until
+
+
+def complaint(sonde, *arguments, status):
+    lines = sonde("record", *arguments, status=status).stderr.splitlines()
+    assert len(lines) == 1 and "; " in lines[0], lines
+    return lines[0]
+
+
+@pytest.mark.parametrize(
+    "arguments, status, words",
+    [
+        (["-p", "4194303"], 2, "no process 4194303"),
+        (["-p", "nginx"], 2, "nginx"),
+        (["-p", ""], 2, "no PID"),
+        ([], 2, "nothing to profile"),
+        (["-p", "1", "-d", "0"], 2, "-d"),
+        (["-p", "1", "--kill"], 2, "runs on"),
+        (["-p", "1", "--", "true"], 125, "choose one"),
+        (["--", "no-such-program"], 127, "cannot run no-such-program"),
+        (["--", "/etc/passwd"], 126, "cannot run /etc/passwd"),
+        (["--cwd", "/no/such/place", "--", "true"], 125, "/no/such/place"),
+    ],
+)
+def test_a_mistake_leaves_no_result(sonde, sshd, arguments, status, words):
+    assert words in complaint(sonde, *sshd.arguments, *arguments, status=status)
+    assert not list(sonde.directory.glob("*.sonde"))
+
+
+def test_another_accounts_process_names_its_owner(user_sonde, spawn):
+    line = complaint(user_sonde, "-p", spawn("sleep", 60, user="daemon").pid, status=2)
+    assert "belongs to daemon" in line and "--sudo-user" in line
+
+
+def test_an_existing_result_is_never_overwritten(sonde):
+    result = sonde.record("--", "true")
+    before = result.summary()
+    assert "exists" in complaint(sonde, "-o", result.path, "--", "true", status=125)
+    assert result.summary() == before
+
+
+@pytest.fixture
+def small_disk(tmp_path, cleanup):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "none", disk]).returncode:
+        pytest.skip("this machine does not allow mounting a tmpfs")
+    cleanup.callback(subprocess.run, ["umount", "--lazy", disk])
+    return disk
+
+
+def test_a_full_disk_keeps_what_was_stored(sonde, small_disk, workload, spawn):
+    program = spawn(workload("collect/maze.c"), 100, 8)
+    with recording(sonde, "-p", program.pid, name=small_disk / "full.sonde") as live:
+        live.await_batches(3)
+        subprocess.run(["cp", "/dev/zero", small_disk / "filler"], stderr=subprocess.DEVNULL)
+        result = live.finish(2)
+    assert "No space left" in live.stderr and len(live.stderr.splitlines()) == 1
+    assert not result.summary()["finished"]
+    assert result.folded().share("wander") > 0.9
+
+
+@pytest.mark.parametrize("victim", ["client", "relay", "session", "sshd"])
+def test_whatever_dies_the_program_runs_on_and_the_rest_stops(sonde, sshd, workload, spawn, victim):
+    program = spawn(workload("split.c"), 60)
+    with recording(sonde, *sshd.arguments, "-p", program.pid) as live:
+        live.await_batches(3)
+        relay, session = live.agents(under=sshd.process)
+        login = next(parent for parent in relay.parents() if parent.name() == "sshd")
+        processes = {"client": live.process, "relay": relay, "session": session, "sshd": login}
+        os.kill(processes[victim].pid, signal.SIGKILL)
+        result = live.finish(-signal.SIGKILL if victim == "client" else 2)
+    wait_until(lambda: has_ended(relay) and has_ended(session), "the agent to end")
+    assert victim == "client" or f"kept in {result.path}" in live.stderr
+    assert program.poll() is None
+    assert not result.summary()["finished"]
+    assert result.folded().share("hot_a") > 0.6
+
+
+def test_a_silent_agent_is_given_up(sonde, spawn):
+    with recording(sonde, "-p", spawn("sleep", 100).pid) as live:
+        relay, _ = live.agents()
+        relay.suspend()
+        live.process.wait(30)
+        if not has_ended(relay):
+            relay.kill()
+        live.finish(2)
+    assert "silent for 15 s" in live.stderr

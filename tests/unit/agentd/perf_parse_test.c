@@ -1,0 +1,144 @@
+#include "agentd/engine/perf_parse.h"
+#include "common/clock.h"
+#include "tests/unit/agentd/fake_ring.h"
+
+struct bench {
+    struct perf_source source;
+    struct perf_parser parser;
+    struct ring ring;
+    uint64_t samples, weight, lost, lost_since;
+    uint32_t stack_size;
+    bool window_full;
+};
+
+static int set_up(void **state)
+{
+    struct bench *bench = *state = NEW(struct bench);
+    bench->source.per_second = NS_PER_S;
+    bench->parser = (struct perf_parser){
+        .source = &bench->source, .arch = arch_native(), .current.period = NS_PER_MS};
+    assert_ok(queue_create(&bench->parser.queue));
+    bench->ring = fake_ring_create(0, 128 * KIB);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    struct bench *bench = *state;
+    queue_destroy(bench->parser.queue);
+    perf_parser_deinit(&bench->parser);
+    fake_ring_destroy(&bench->ring);
+    free(bench);
+    return 0;
+}
+
+static void add(struct bench *bench, uint32_t type, uint64_t id, uint64_t time, const void *body,
+                size_t size)
+{
+    struct sample_id who = {.pid = 7, .tid = 7, .time = time, .id = id};
+    assert_true(fake_ring_add(&bench->ring, type, who, body, size));
+    queue_open(bench->parser.queue);
+    rings_merge(&bench->ring, 1, perf_parse, &bench->parser);
+    queue_close(bench->parser.queue);
+}
+
+static void add_sample(struct bench *bench, uint64_t id, uint64_t time, size_t window, size_t valid)
+{
+    static uint64_t body[8192];
+    body[0] = PERF_SAMPLE_REGS_ABI_NONE;
+    body[1] = window;
+    body[2 + window / 8] = valid;
+    add(bench, PERF_RECORD_SAMPLE, id, time, body, 24 + window);
+}
+
+static void tally(void *context, const struct record *record)
+{
+    struct bench *bench = context;
+    if (record->type == RECORD_SAMPLE) {
+        bench->samples++;
+        bench->weight += record->sample.weight;
+        bench->stack_size = record->sample.stack_size;
+        bench->window_full = record->sample.window_full;
+    } else if (record->type == RECORD_LOSS) {
+        bench->lost += record->loss.samples;
+        bench->lost_since = record->loss.since_ns;
+    }
+}
+
+static struct bench *consume(struct bench *bench)
+{
+    queue_consume(bench->parser.queue, tally, bench);
+    return bench;
+}
+
+static void keeps_only_the_valid_part_of_the_window(void **state)
+{
+    add_sample(*state, 1, 1, 4096, 200);
+    assert_int_equal(consume(*state)->stack_size, 200);
+    assert_false(consume(*state)->window_full);
+    add_sample(*state, 1, 2, 4096, 4096);
+    assert_true(consume(*state)->window_full);
+}
+
+static void a_hand_over_counts_each_moment_once(void **state)
+{
+    struct bench *bench = *state;
+    bench->parser.previous = (struct generation){0, 0, 1};
+    bench->parser.current = (struct generation){.first_id = 50, .since_ns = 61, .period = 1000};
+    for (uint64_t time = 1; time <= 100; time++) {
+        add_sample(bench, 10, time, 8, 8);
+        add_sample(bench, 50, time, 8, 8);
+    }
+    assert_int_equal(consume(bench)->samples, 100);
+    assert_int_equal(bench->weight, 60 + 40 * 1000);
+}
+
+static void a_thread_with_two_events_is_counted_once(void **state)
+{
+    struct bench *bench = *state;
+    bench->parser.overlapping = true;
+    for (uint64_t time = 1; time <= 100; time++) {
+        add_sample(bench, 11, time, 8, 8);
+        add_sample(bench, 12, time, 8, 8);
+    }
+    assert_int_equal(consume(bench)->samples, 100);
+
+    uint32_t exit[6] = {7, 1, 7, 1}; /* and the next thread with its id may have either */
+    add(bench, PERF_RECORD_EXIT, 11, 101, exit, sizeof(exit));
+    add_sample(bench, 12, 102, 8, 8);
+    assert_int_equal(consume(bench)->samples, 101);
+}
+
+static void losses_are_counted_and_placed(void **state)
+{
+    uint64_t lost[] = {1, 42};
+    add_sample(*state, 1, 500, 8, 8);
+    add(*state, PERF_RECORD_LOST, 1, 900, lost, sizeof(lost));
+    assert_int_equal(consume(*state)->lost, 42);
+    assert_int_equal(consume(*state)->lost_since, 500);
+
+    add(*state, PERF_RECORD_THROTTLE, 1, NS_PER_MS, NULL, 0);
+    add(*state, PERF_RECORD_UNTHROTTLE, 1, 4 * NS_PER_MS, NULL, 0);
+    assert_int_equal(consume(*state)->lost, 45);
+}
+
+static void a_full_queue_sheds_samples_and_counts_them(void **state)
+{
+    struct bench *bench = *state;
+    for (uint64_t time = 1; time <= 200; time++)
+        add_sample(bench, 1, time, 60000, 60000);
+    assert_in_range(consume(bench)->lost, 100, 199);
+    assert_int_equal(bench->samples + bench->lost, 200);
+}
+
+#define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(keeps_only_the_valid_part_of_the_window),    TEST(a_hand_over_counts_each_moment_once),
+        TEST(a_thread_with_two_events_is_counted_once),   TEST(losses_are_counted_and_placed),
+        TEST(a_full_queue_sheds_samples_and_counts_them),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
