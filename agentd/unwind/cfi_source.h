@@ -1,0 +1,23 @@
+/* Finds a binary's call frame information and hands it to libdw, always with a search table. */
+#pragma once
+
+#include "common/elf_file.h"
+
+#include <elfutils/libdw.h>
+
+/* All zeroes is one with nothing in it. */
+struct cfi_source {
+    Dwarf_CFI *cfi;
+    size_t size; /* roughly, of the file's pages that look-ups can touch */
+    /* What libdw reads instead of the binary, if that has no search table. */
+    Elf *elf;
+    uint8_t *image;
+    size_t image_size;
+    size_t private_size; /* the image's first part; the rest maps the file */
+};
+
+void cfi_source_init_eh_frame(struct cfi_source *source, Elf *elf, int fd);
+void cfi_source_init_debug_frame(struct cfi_source *source, int fd);
+/* Gives back the file's pages in the image. They return when they are next read. */
+void cfi_source_release_pages(struct cfi_source *source);
+void cfi_source_deinit(struct cfi_source *source);

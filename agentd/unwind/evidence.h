@@ -1,0 +1,18 @@
+/*
+ * For frames that neither a table nor a path to a return explains: functions that never return,
+ * and generated code, whose bytes are not at hand. The stack suggests a caller, and it is taken
+ * only if the code of that caller bears it out.
+ */
+#pragma once
+
+#include "agentd/unwind/walk.h"
+
+/* Whether a function could return to the address: after a call, or into a trampoline. */
+bool evidence_is_return_address(const struct walk *walk, uint64_t address);
+
+/* Settles RULE_UNPROVEN for the walk's place: a rule that holds for every stack, or RULE_NONE. */
+struct rule evidence_prove(const struct walk *walk);
+
+/* A rule for this stack alone. It is unconfirmed until a frame further out has a rule of its own.
+ */
+bool evidence_suggest(const struct walk *walk, struct rule *rule);

@@ -1,0 +1,185 @@
+#include "agentd/unwind/table.h"
+
+#include "agentd/unwind/cfi.h"
+#include "agentd/unwind/go_rule.h"
+
+#include <sys/mman.h>
+
+/* What libelf and libdw allocate: to open a file, and for each FDE that they keep. */
+#define OPEN_COST (24 * KIB)
+#define FDE_COST 96
+#define FDE_SIZE 32 /* a small one, in the file */
+
+static void update_footprint(struct unwind_table *table)
+{
+    size_t slots = table->places.capacity + table->distinct_rules.capacity +
+                   table->call_targets.capacity + table->code.chunks_read.capacity;
+    size_t fdes = MIN(table->places.count,
+                      (table->eh_frame.size + table->debug_frame.private_size) / FDE_SIZE);
+    size_t searched = table->eh_frame.size + (table->is_go ? table->go.size : 0);
+    struct footprint now = {
+        .heap = OPEN_COST + slots * sizeof(struct map_slot) + fdes * FDE_COST +
+                table->rules.capacity * sizeof(struct rule) + table->eh_frame.private_size +
+                table->debug_frame.private_size,
+        /* A look-up touches the search table and an entry. */
+        .pages = MIN(searched + CHUNK_SIZE, table->lookups * 2 * CHUNK_SIZE) +
+                 table->code.chunks_read.count * CHUNK_SIZE,
+    };
+    table->total->heap += now.heap - table->footprint.heap;
+    table->total->pages += now.pages - table->footprint.pages;
+    table->footprint = now;
+}
+
+struct unwind_table *table_create(struct binary *binary, const struct arch *arch,
+                                  struct footprint *total)
+{
+    struct unwind_table *table = NEW(struct unwind_table);
+    *table = (struct unwind_table){
+        .binary = binary, .elf = elf_open(binary->fd), .code.arch = arch, .total = total};
+    GElf_Ehdr header;
+    if (!gelf_getehdr(table->elf, &header) || header.e_machine != arch->machine)
+        elf_close(&table->elf);
+    if (table->elf) {
+        table->code.bytes = elf_bytes(table->elf, 0, UINT64_MAX);
+        cfi_source_init_eh_frame(&table->eh_frame, table->elf, binary->fd);
+    }
+    if (table->eh_frame.image) /* indexing read every entry */
+        table_release_pages(table);
+    update_footprint(table);
+    return table;
+}
+
+void table_destroy(struct unwind_table *table)
+{
+    table->total->heap -= table->footprint.heap;
+    table->total->pages -= table->footprint.pages;
+    cfi_source_deinit(&table->eh_frame);
+    cfi_source_deinit(&table->debug_frame);
+    elf_close(&table->elf);
+    map_deinit(&table->places);
+    map_deinit(&table->distinct_rules);
+    map_deinit(&table->call_targets);
+    map_deinit(&table->code.chunks_read);
+    VEC_DEINIT(&table->rules);
+    free(table);
+}
+
+void table_release_pages(struct unwind_table *table)
+{
+    /* This fails on a copy, which libelf makes if it cannot map: that is not page-aligned. */
+    madvise((void *)table->code.bytes.at, cursor_left(&table->code.bytes), MADV_DONTNEED);
+    cfi_source_release_pages(&table->eh_frame);
+    map_deinit(&table->code.chunks_read);
+    table->lookups = 0;
+    update_footprint(table);
+}
+
+static uint64_t hash_rule(const struct rule *rule)
+{
+    uint64_t hash = 0;
+    for (struct cursor words = cursor_over(rule, sizeof(*rule)); cursor_left(&words);)
+        hash = (hash ^ hash >> 29 ^ cursor_u64(&words)) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash >> 1;
+}
+
+const struct rule *table_set_rule(struct unwind_table *table, uint64_t place, bool after_call,
+                                  const struct rule *rule)
+{
+    struct map_slot *known = map_put(&table->distinct_rules, hash_rule(rule));
+    if (!known->number ||
+        memcmp(&table->rules.items[known->number - 1], rule, sizeof(*rule)) != 0) {
+        VEC_PUSH(&table->rules, *rule);
+        known->number = table->rules.count;
+    }
+    map_put(&table->places, table_key(place, after_call))->number = known->number - 1;
+    update_footprint(table);
+    return &table->rules.items[known->number - 1];
+}
+
+/* `*ends` says whether the rule stops holding straight after the address. */
+static bool rule_from_tables(struct unwind_table *table, uint64_t address, struct rule *rule,
+                             bool *ends)
+{
+    const struct arch *arch = table->code.arch;
+    uint64_t end = 0;
+    bool found = cfi_rule(table->eh_frame.cfi, arch, address, rule, &end);
+    if (!found && !table->sought_others) {
+        table->sought_others = true;
+        table->is_go = go_table_init(&table->go, table->elf);
+        /* Go's .debug_frame repeats its own table, less the roots and the switches of stack. */
+        if (!table->is_go)
+            cfi_source_init_debug_frame(&table->debug_frame, table->binary->fd);
+    }
+    found = found || cfi_rule(table->debug_frame.cfi, arch, address, rule, &end) ||
+            (table->is_go && go_rule(&table->go, arch, address, rule));
+    *ends = end == address + 1;
+    return found;
+}
+
+static bool is_start(struct unwind_table *table, uint64_t place)
+{
+    GElf_Ehdr header;
+    if (!gelf_getehdr(table->elf, &header) || !header.e_entry)
+        return false;
+    const uint8_t *entry = elf_bytes_at(table->elf, header.e_entry).at;
+    return entry && trace_is_start(&table->code, (uint64_t)(entry - table->code.bytes.at), place);
+}
+
+static struct rule rule_from_code(struct unwind_table *table, uint64_t place, bool after_call,
+                                  bool after_clone)
+{
+    struct rule rule;
+    if (trace_to_return(&table->code, place, after_call, &rule)) {
+        rule.flags |= after_clone ? RULE_AFTER_CLONE : 0;
+        return rule;
+    }
+    return (struct rule){.kind = after_clone || is_start(table, place) ? RULE_ROOT : RULE_UNPROVEN};
+}
+
+static struct rule derive_rule(struct unwind_table *table, uint64_t place, bool after_call)
+{
+    struct rule rule = {.kind = RULE_NONE};
+    uint64_t address;
+    bool ends;
+    if (!elf_offset_to_address(table->elf, place - after_call, &address))
+        return rule;
+    bool covered = rule_from_tables(table, address, &rule, &ends);
+    /* Reading code costs a page fault, so look for a landmark only where one can be. */
+    bool may_be_planted = (after_call && ends) || (rule.flags & RULE_TRAMPOLINE);
+    if (!table->code.arch->decode || (covered && !may_be_planted))
+        return rule;
+    enum landmark landmark = code_landmark(&table->code, place);
+    if (landmark == LANDMARK_SIGRETURN)
+        return (struct rule){.kind = RULE_SIGNAL, .flags = RULE_TRAMPOLINE | RULE_INTERRUPTS};
+    if (landmark == LANDMARK_CONTEXT_START)
+        return (struct rule){.kind = RULE_ROOT, .flags = RULE_TRAMPOLINE};
+    return covered ? rule
+                   : rule_from_code(table, place, after_call, landmark == LANDMARK_AFTER_CLONE);
+}
+
+const struct rule *table_find_rule(struct unwind_table *table, uint64_t place, bool after_call)
+{
+    table->lookups++;
+    struct rule rule = derive_rule(table, place, after_call);
+    return table_set_rule(table, place, after_call, &rule);
+}
+
+Pb__StackEnd table_step(struct unwind_table *table, uint64_t place, bool after_call,
+                        struct state *state)
+{
+    uint64_t address = 0;
+    elf_offset_to_address(table->elf, place - after_call, &address);
+    Pb__StackEnd status = cfi_step(table->eh_frame.cfi, address, state);
+    return status == END(NO_RULE) ? cfi_step(table->debug_frame.cfi, address, state) : status;
+}
+
+uint64_t table_call_target(struct unwind_table *table, uint64_t place)
+{
+    const struct map_slot *known = map_find(&table->call_targets, table_key(place, true));
+    if (known)
+        return known->number;
+    uint64_t target = trace_call_target(&table->code, place);
+    map_put(&table->call_targets, table_key(place, true))->number = target;
+    update_footprint(table);
+    return target;
+}
