@@ -2,10 +2,10 @@
 #pragma once
 
 #include "agentd/engine/queue.h"
+#include "agentd/host/scope.h"
 
 struct engine_plan {
-    id_list pids;     /* these, with their descendants, now and to come */
-    bool launched;    /* the one pid has yet to exec, and is sampled from then on */
+    struct scope scope;
     const char *name; /* "" for the best that works */
     uint32_t frequency;
     struct queue *queue;

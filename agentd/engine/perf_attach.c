@@ -36,16 +36,19 @@ static void note_first_event(struct progress *progress, int fd)
     queue_close(parser->queue);
 }
 
-static struct error *attach_thread(struct progress *progress, struct candidate thread)
+/* A tid of 0 stands for the whole of a wide scope. */
+static struct error *open_on_each_cpu(struct progress *progress, uint32_t tid)
 {
     const struct attachment *attachment = progress->attachment;
     const struct perf_rings *rings = attachment->rings;
     for (size_t i = 0; i < rings->count; i++) {
-        int fd = perf_open(&attachment->attr, thread.tid, (int)rings->rings[i].cpu);
+        int cpu = (int)rings->rings[i].cpu;
+        int fd = tid ? perf_open(&attachment->attr, tid, cpu)
+                     : perf_open_wide(&attachment->attr, attachment->cgroup, cpu);
         if (fd < 0 && errno == ENODEV)
             continue;
         if (fd < 0)
-            return error_errno("cannot open a perf event on thread %u", thread.tid);
+            return error_errno("cannot open a perf event on CPU %d", cpu);
         if (!progress->any_event)
             note_first_event(progress, fd);
         struct error *error = NULL;
@@ -54,12 +57,18 @@ static struct error *attach_thread(struct progress *progress, struct candidate t
         TRY(keeper_add(attachment->events, fd));
         TRY(error);
     }
-    struct queue *queue = attachment->parser->queue;
+    return NULL;
+}
+
+static struct error *attach_thread(struct progress *progress, struct candidate thread)
+{
+    if (!progress->attachment->wide)
+        TRY(open_on_each_cpu(progress, thread.tid));
+    struct queue *queue = progress->attachment->parser->queue;
+    struct record found = {
+        .type = RECORD_FOUND, .pid = thread.pid, .tid = thread.tid, .time_ns = now_ns()};
     queue_open(queue);
-    queue_add(queue,
-              &(struct record){
-                  .type = RECORD_FOUND, .pid = thread.pid, .tid = thread.tid, .time_ns = now_ns()},
-              0);
+    queue_add(queue, &found, 0);
     queue_close(queue);
     return NULL;
 }
@@ -72,7 +81,7 @@ static void list_uncovered(struct progress *progress, const id_list *roots, cand
     VEC_FOREACH(pid, roots)
         VEC_PUSH(&pids, *pid);
     if (!attachment->attr.enable_on_exec)
-        procfs_add_descendants(&pids);
+        scope_complete(attachment->scope, &pids);
     found->count = 0;
     VEC_FOREACH(pid, &pids) {
         tids.count = 0;
@@ -98,13 +107,13 @@ static void list_uncovered(struct progress *progress, const id_list *roots, cand
             found->items[kept++] = *thread;
     }
     found->count = kept;
-    parser->overlapping |= kept && progress->any_event;
+    parser->overlapping |= kept && progress->any_event && !attachment->wide;
     queue_close(parser->queue);
 }
 
-static struct error *attach_all(struct progress *progress, const candidate_list *threads,
-                                const id_list *required)
+static struct error *attach_all(struct progress *progress, const candidate_list *threads)
 {
+    const struct scope *scope = progress->attachment->scope;
     VEC_FOREACH(thread, threads) {
         if (map_find(&progress->refused, thread->pid))
             continue;
@@ -115,7 +124,7 @@ static struct error *attach_all(struct progress *progress, const candidate_list 
         if (error && !denied && code != ESRCH)
             return error;
         error_destroy(error);
-        if (denied && required && id_list_has(required, thread->pid))
+        if (denied && scope->kind == SCOPE_PIDS && id_list_has(&scope->pids, thread->pid))
             return access_explain_denial(thread->pid);
         if (denied)
             map_put(&progress->refused, thread->pid);
@@ -133,17 +142,16 @@ static void set_attaching(struct perf_parser *parser, bool attaching)
     queue_close(parser->queue);
 }
 
-struct error *perf_attach(const struct attachment *attachment, const id_list *pids, bool strict,
-                          size_t *refused)
+struct error *perf_attach(const struct attachment *attachment, const id_list *pids, size_t *refused)
 {
     struct progress progress = {.attachment = attachment};
     candidate_list threads = {0};
-    struct error *error = NULL;
+    struct error *error = attachment->wide ? open_on_each_cpu(&progress, 0) : NULL;
     set_attaching(attachment->parser, true);
-    for (int pass = 0, clean = 0; pass < MOST_PASSES && clean < CLEAN_PASSES; pass++) {
+    for (int pass = 0, clean = 0; !error && pass < MOST_PASSES && clean < CLEAN_PASSES; pass++) {
         list_uncovered(&progress, pids, &threads);
-        error = attach_all(&progress, &threads, strict ? pids : NULL);
-        if (error || attachment->attr.enable_on_exec)
+        error = attach_all(&progress, &threads);
+        if (attachment->wide || attachment->attr.enable_on_exec)
             break;
         clean = threads.count ? 0 : clean + 1;
         if (threads.count)
@@ -151,7 +159,9 @@ struct error *perf_attach(const struct attachment *attachment, const id_list *pi
     }
     set_attaching(attachment->parser, false);
     if (!error && !progress.any_event)
-        error = error_new("the process ended before it could be sampled");
+        error = progress.refused.count
+                    ? access_explain_denial((uint32_t)map_key(map_next(&progress.refused, 0)))
+                    : error_new("no process was left to sample; check that it is still running");
     *refused = progress.refused.count;
     VEC_DEINIT(&threads);
     map_deinit(&progress.done);

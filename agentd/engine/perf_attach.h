@@ -11,6 +11,9 @@
 #include "agentd/engine/perf_rings.h"
 
 struct attachment {
+    const struct scope *scope;
+    bool wide;  /* one event for each CPU covers the scope */
+    int cgroup; /* then its directory, or -1 */
     struct perf_event_attr attr;
     struct perf_rings *rings;
     struct perf_parser *parser; /* shared with the reader, so touched only with the queue open */
@@ -18,8 +21,9 @@ struct attachment {
 };
 
 /*
- * The parser's `current.first_id` is set with the first event. It fails if one of `pids` cannot be
- * watched and `strict` is set; other processes that cannot are counted in `refused`.
+ * `pids` are the scope's members so far. The parser's `current.first_id` is set with the first
+ * event. Processes that may not be watched are counted in `refused`; it is an error if the user
+ * gave the pid of one, or if no other is left.
  */
 MUST_USE struct error *perf_attach(const struct attachment *attachment, const id_list *pids,
-                                   bool strict, size_t *refused);
+                                   size_t *refused);

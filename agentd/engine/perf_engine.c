@@ -4,6 +4,7 @@
 #include "common/clock.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
@@ -20,6 +21,10 @@ struct perf_engine {
     struct perf_source source;
     struct perf_rings rings;
     struct perf_parser parser;
+    const struct scope *scope;
+    size_t refused; /* processes in it that were out of reach from the start */
+    bool wide;
+    int cgroup;
     struct keeper events;
     pthread_t reader;
     bool reading;
@@ -71,11 +76,13 @@ static void set_generations(struct perf_parser *parser, struct generation previo
 static struct attachment plan_attachment(struct perf_engine *perf, uint32_t frequency,
                                          uint32_t window, struct keeper *events)
 {
-    struct attachment attachment = {perf->source.attr, &perf->rings, &perf->parser, events};
+    struct attachment attachment = {perf->scope,  perf->wide,    perf->cgroup, perf->source.attr,
+                                    &perf->rings, &perf->parser, events};
     /* A fixed period: in frequency mode each new thread would begin with a burst of samples. */
     attachment.attr.sample_period = MAX(perf->source.per_second / frequency, 1);
     attachment.attr.sample_stack_user = window;
-    attachment.attr.inherit = attachment.attr.inherit_stat = 1;
+    attachment.attr.inherit = attachment.attr.inherit_stat = !perf->wide;
+    attachment.attr.exclude_idle = perf->wide && attachment.attr.type == PERF_TYPE_SOFTWARE;
     return attachment;
 }
 
@@ -93,9 +100,9 @@ static void retune(struct engine *engine, const id_list *pids, uint32_t frequenc
     struct generation new = {UINT64_MAX, UINT64_MAX, attachment.attr.sample_period};
     set_generations(parser, old, new);
     size_t refused;
-    struct error *error = perf_attach(&attachment, pids, false, &refused);
+    struct error *error = perf_attach(&attachment, pids, &refused);
     /* What the old events reach, such as a process that has since dropped privileges, must stay. */
-    if (error || refused) {
+    if (error || refused > perf->refused) {
         error_destroy(error);
         keeper_deinit(&events);
         flush(engine);
@@ -125,6 +132,7 @@ static void destroy(struct engine *engine)
     perf_rings_deinit(&perf->rings);
     perf_parser_deinit(&perf->parser);
     close_fd(&perf->stop_fd);
+    close_fd(&perf->cgroup);
     free(perf);
 }
 
@@ -159,31 +167,51 @@ static void describe(struct perf_engine *perf, const struct engine_plan *plan)
                       perf->rings.size / KIB);
 }
 
+/* Where events for whole CPUs are refused, an open scope's members are attached one by one. */
+static void choose_width(struct perf_engine *perf, const struct engine_plan *plan)
+{
+    const struct scope *scope = perf->scope = &plan->scope;
+    if (!scope_is_open(scope))
+        return;
+    if (scope->cgroup)
+        perf->cgroup = open(scope->cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int trial =
+        scope->cgroup && perf->cgroup < 0
+            ? -1
+            : perf_open_wide(&perf->source.attr, perf->cgroup, (int)perf->rings.rings[0].cpu);
+    perf->wide = trial >= 0;
+    if (!perf->wide)
+        engine_notice(
+            plan, "only the processes that are there now, and their children, are sampled%s",
+            errno == EACCES || errno == EPERM ? "; add --sudo to sample all"
+                                              : ", since perf events cannot follow this cgroup");
+}
+
 static struct error *start(struct perf_engine *perf, const struct engine_plan *plan)
 {
     if (perf->stop_fd < 0)
         return error_errno("cannot create an eventfd");
     TRY(perf_rings_init(&perf->rings, &perf->source));
     describe(perf, plan);
+    choose_width(perf, plan);
     struct attachment attachment =
         plan_attachment(perf, perf->engine.frequency, perf->engine.window, &perf->events);
-    attachment.attr.disabled = attachment.attr.enable_on_exec = plan->launched;
+    attachment.attr.disabled = attachment.attr.enable_on_exec = plan->scope.kind == SCOPE_LAUNCHED;
     perf->parser = (struct perf_parser){.source = &perf->source,
                                         .arch = arch_native(),
                                         .queue = plan->queue,
-                                        .own_pid = (uint32_t)getpid(),
+                                        .ignored_pid = perf->wide ? 0 : (uint32_t)getpid(),
                                         .current.period = attachment.attr.sample_period};
     errno = pthread_create(&perf->reader, NULL, read_rings, perf);
     if (errno)
         return error_errno("cannot start a thread");
     perf->reading = true;
 
-    size_t refused;
     perf->engine.start_ns = now_ns();
-    TRY(perf_attach(&attachment, &plan->pids, true, &refused));
-    if (refused)
-        engine_notice(plan, "%zu child process%s left out for lack of permission; add --sudo",
-                      refused, refused == 1 ? " is" : "es are");
+    TRY(perf_attach(&attachment, &plan->scope.pids, &perf->refused));
+    if (perf->refused)
+        engine_notice(plan, "%zu process%s left out for lack of permission; add --sudo",
+                      perf->refused, perf->refused == 1 ? " is" : "es are");
     return NULL;
 }
 
@@ -193,6 +221,7 @@ struct error *perf_engine_start(const struct engine_plan *plan, const struct per
     struct perf_engine *perf = NEW(struct perf_engine);
     perf->engine.ops = &ops;
     perf->source = *source;
+    perf->cgroup = -1;
     perf->stop_fd = eventfd(0, EFD_CLOEXEC);
     struct error *error = start(perf, plan);
     if (error)

@@ -182,7 +182,7 @@ void perf_parse(void *context, struct ring_record *from)
     uint64_t offset = parser->source->clock_offset;
     struct record record = {
         .pid = from->id.pid, .tid = from->id.tid, .time_ns = from->id.time + offset};
-    if (record.pid == parser->own_pid && from->header.type != PERF_RECORD_LOST)
+    if (record.pid == parser->ignored_pid && from->header.type != PERF_RECORD_LOST)
         return;
     switch (from->header.type) {
     case PERF_RECORD_SAMPLE:

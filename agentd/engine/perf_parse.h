@@ -23,7 +23,7 @@ struct perf_parser {
     const struct perf_source *source;
     const struct arch *arch;
     struct queue *queue;
-    uint32_t own_pid; /* records about the agent itself are dropped */
+    uint32_t ignored_pid; /* the agent's own, or 0 for the idle task where whole CPUs are sampled */
     struct generation current, previous;
 
     /* While attaching: when each thread that inherited the current generation was created. */

@@ -15,14 +15,24 @@
 #define PROBE_SHORTEST_NS (NS_PER_MS / 5)
 #define PROBE_LONGEST_NS (30 * NS_PER_MS)
 
-int perf_open(const struct perf_event_attr *attr, uint32_t tid, int cpu)
+static int open_event(const struct perf_event_attr *attr, int subject, int cpu, unsigned long flags)
 {
     /* The kernel writes its own size back when it finds ours too large. */
     struct perf_event_attr copy = *attr;
-    int fd = (int)syscall(SYS_perf_event_open, &copy, tid, cpu, -1, 0);
+    int fd = (int)syscall(SYS_perf_event_open, &copy, subject, cpu, -1, flags);
     if (fd >= 0)
         fcntl(fd, F_SETFD, FD_CLOEXEC); /* RHEL 6 refuses the flag for this */
     return fd;
+}
+
+int perf_open(const struct perf_event_attr *attr, uint32_t tid, int cpu)
+{
+    return open_event(attr, (int)tid, cpu, 0);
+}
+
+int perf_open_wide(const struct perf_event_attr *attr, int cgroup, int cpu)
+{
+    return open_event(attr, cgroup, cpu, cgroup < 0 ? 0 : PERF_FLAG_PID_CGROUP);
 }
 
 enum optional {

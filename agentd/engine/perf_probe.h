@@ -16,3 +16,5 @@ MUST_USE struct error *perf_probe(uint32_t type, uint64_t config, struct perf_so
 
 /* perf_event_open, for one thread (0: the caller) on one CPU (-1: any). */
 int perf_open(const struct perf_event_attr *attr, uint32_t tid, int cpu);
+/* The same for all that runs on a CPU, within the cgroup open at `cgroup` unless that is -1. */
+int perf_open_wide(const struct perf_event_attr *attr, int cgroup, int cpu);

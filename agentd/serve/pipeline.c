@@ -146,6 +146,9 @@ static void keep_first_thread(struct pipeline *pipeline, const struct record *re
 static void take_record(void *context, const struct record *record)
 {
     struct pipeline *pipeline = context;
+    const struct scope *scope = &pipeline->setup.plan.scope;
+    if (!scope->children && record->type != RECORD_LOSS && !id_list_has(&scope->pids, record->pid))
+        return;
     if (record->type == RECORD_SAMPLE) {
         if (!pipeline->stop_ns || record->time_ns <= pipeline->stop_ns)
             take_sample(pipeline, record);
@@ -237,7 +240,8 @@ void pipeline_stop(struct pipeline *pipeline, uint64_t total_cpu_ns)
     pipeline->stop_ns = now_ns();
     engine_stop(TAKE(pipeline->engine));
     pipeline_process(pipeline);
-    pipeline->uncharged_ns += total_cpu_ns - MIN(total_cpu_ns, pipeline->charged_ns);
+    if (pipeline->setup.plan.scope.children)
+        pipeline->uncharged_ns += total_cpu_ns - MIN(total_cpu_ns, pipeline->charged_ns);
     charge_the_rest(pipeline);
     send_batch(pipeline);
 }
@@ -254,7 +258,7 @@ int pipeline_fd(const struct pipeline *pipeline)
 
 bool pipeline_has_roots(const struct pipeline *pipeline)
 {
-    return pipeline->tasks.living_roots;
+    return pipeline->tasks.living_roots || scope_is_open(&pipeline->setup.plan.scope);
 }
 
 static void forget_binary(void *context, struct binary *binary)
@@ -318,8 +322,9 @@ struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *hea
     pipeline->unwinder = unwinder_create(arch_native());
     pipeline->encoder = encoder_create(announce, pipeline);
     pipeline->tuner.governs = setup->governs;
-    VEC_FOREACH(pid, &plan->pids)
-        tasks_add_root(&pipeline->tasks, *pid, plan->launched);
+    pipeline->tasks.lazy = plan->scope.kind == SCOPE_SYSTEM;
+    VEC_FOREACH(pid, &plan->scope.pids)
+        tasks_add_root(&pipeline->tasks, *pid, plan->scope.kind == SCOPE_LAUNCHED);
     catch_up(pipeline, true);
     return NULL;
 }

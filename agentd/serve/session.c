@@ -1,6 +1,5 @@
 #include "agentd/serve/session.h"
 
-#include "agentd/host/access.h"
 #include "agentd/host/facts.h"
 #include "agentd/serve/launch.h"
 #include "agentd/serve/pipeline.h"
@@ -145,22 +144,14 @@ static void watch(struct session *session, int fd, short what, event_callback_fn
     event_add(event_new(session->base, fd, (short)(what | EV_PERSIST), callback, session), NULL);
 }
 
-static struct error *choose_processes(struct session *session, const Pb__Start *start,
-                                      id_list *pids)
+static struct error *prepare_command(struct session *session, const Pb__Launch *request,
+                                     id_list *pids)
 {
-    if (start->launch) {
-        session->channels = channels_create(session->base, session->output,
-                                            (struct channel_hooks){session, advance, NULL});
-        watch(session, SIGCHLD, EV_SIGNAL, on_child);
-        TRY(launch_prepare(&session->launch, start->launch, session->channels, &session->files));
-        VEC_PUSH(pids, (uint32_t)session->launch.pid);
-    }
-    for (size_t i = 0; i < start->n_pids; i++) {
-        uint32_t pid = start->pids[i];
-        TRY(access_resolve_pid(&pid));
-        if (!id_list_has(pids, pid))
-            VEC_PUSH(pids, pid);
-    }
+    session->channels = channels_create(session->base, session->output,
+                                        (struct channel_hooks){session, advance, NULL});
+    watch(session, SIGCHLD, EV_SIGNAL, on_child);
+    TRY(launch_prepare(&session->launch, request, session->channels, &session->files));
+    VEC_PUSH(pids, (uint32_t)session->launch.pid);
     return NULL;
 }
 
@@ -169,15 +160,16 @@ static struct error *begin(struct session *session, const Pb__Start *start, uint
     struct facts facts;
     facts_read(&facts);
     struct pipeline_setup setup = {
-        .plan = {.launched = start->launch,
-                 .name = start->engine,
+        .plan = {.name = start->engine,
                  .frequency = start->frequency ? start->frequency : DEFAULT_FREQUENCY},
         .governs = !start->frequency,
         .cpus = facts.host.cpus,
         .directory = session->directory,
         .measure = self_measure,
     };
-    TRY(choose_processes(session, start, &setup.plan.pids));
+    TRY(scope_resolve(start, &setup.plan.scope));
+    if (start->launch)
+        TRY(prepare_command(session, start->launch, &setup.plan.scope.pids));
 
     setup.outbox = session->outbox = outbox_create(start->stream, session->output);
     struct archive_setup archive = {.directory = session->directory,
@@ -191,8 +183,8 @@ static struct error *begin(struct session *session, const Pb__Start *start, uint
     Pb__Header header = PB__HEADER__INIT;
     header.host = &facts.host;
     header.agent_version = SONDE_VERSION;
-    header.n_pids = setup.plan.pids.count;
-    header.pids = setup.plan.pids.items;
+    header.n_pids = setup.plan.scope.pids.count;
+    header.pids = setup.plan.scope.pids.items;
     TRY(pipeline_start(&setup, &header, &session->pipeline));
     if (start->launch) {
         TRY(launch_release(&session->launch, start->launch, status));

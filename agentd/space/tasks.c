@@ -139,6 +139,7 @@ static void apply_fork(struct tasks *tasks, const struct record *record)
     struct process *process = parent->process;
     tasks_name(parent);
     if (record->pid != record->fork.parent_pid) {
+        refresh(tasks, parent->process, parent->tid);
         process = add_process(tasks, record->pid);
         address_space_copy(&process->space, &parent->process->space);
         process->stale = parent->process->stale;
@@ -186,7 +187,9 @@ void tasks_apply(struct tasks *tasks, const struct record *record)
     switch (record->type) {
     case RECORD_FOUND:
         if (!known)
-            refresh(tasks, find_thread(tasks, record->pid, record->tid)->process, record->tid);
+            known = find_thread(tasks, record->pid, record->tid);
+        if (!tasks->lazy)
+            refresh(tasks, known->process, record->tid);
         break;
     case RECORD_FORK:
         apply_fork(tasks, record);

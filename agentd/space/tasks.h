@@ -40,6 +40,7 @@ struct thread {
 
 struct tasks {
     struct binaries *binaries;
+    bool lazy; /* most will never run, so a process's mappings are read only when they are needed */
     struct map processes, threads; /* by pid and tid, to the latest that had it */
     VEC(struct thread *) exited;   /* kept until their time has been reported */
     uint32_t last_serial;

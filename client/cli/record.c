@@ -99,7 +99,7 @@ static struct error *run_record(struct invocation *invocation)
 
 const struct command record_command = {
     .name = "record",
-    .usage = "[TARGET] (-p PID[,PID] | -- COMMAND [ARGUMENTS]) [options]",
+    .usage = "[TARGET] [options] (-p PID | --name PROGRAM | --cgroup PATH | -a | -- COMMAND...)",
     .summary = "profile a process, here or over SSH, and print its hottest functions",
     .details = "TARGET is [user@]host[:port], ssh://... or an alias from the SSH configuration;\n"
                "left out, it is this machine. Child processes are followed. Ctrl-C ends the\n"

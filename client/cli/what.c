@@ -5,11 +5,16 @@
 
 static struct {
     char **pids, **environment;
-    char *directory;
+    char *name, *cgroup, *directory;
+    gboolean system, no_children;
 } given;
 
 const GOptionEntry what_options[] = {
     OPTION_LIST("pid", 'p', &given.pids, "PID[,PID]", "attach to these processes"),
+    OPTION_VALUE("name", 0, &given.name, "PROGRAM", "attach to every process of that exact name"),
+    OPTION_VALUE("cgroup", 0, &given.cgroup, "PATH", "all that runs in that cgroup or below it"),
+    OPTION_FLAG("all", 'a', &given.system, "the whole system"),
+    OPTION_FLAG("no-children", 0, &given.no_children, "leave out child processes"),
     OPTION_VALUE("cwd", 0, &given.directory, "DIR", "run the command in this directory"),
     OPTION_LIST("env", 0, &given.environment, "NAME=VALUE", "add this to its environment"),
     G_OPTION_ENTRY_NULL,
@@ -30,8 +35,6 @@ static struct error *read_pids(struct what *what, Pb__Start *start)
     }
     if (!what->pids.count)
         return error_new("-p was given no PID; look it up on the target with `pgrep -a NAME`");
-    if (given.directory || given.environment)
-        return error_new("--cwd and --env are for a launched command; leave them out with -p");
     start->n_pids = what->pids.count;
     start->pids = what->pids.items;
     return NULL;
@@ -60,11 +63,24 @@ static struct error *read_command(struct what *what, char **command, Pb__Start *
 
 struct error *what_read(struct what *what, char **command, Pb__Start *start)
 {
-    if (command && given.pids)
-        return error_new("both -p and a command were given; choose one");
-    if (!command && !given.pids)
-        return error_new("nothing to profile; add -p PID, or -- COMMAND");
-    return command ? read_command(what, command, start) : read_pids(what, start);
+    int choices = !!command + !!given.pids + !!given.name + !!given.cgroup + given.system;
+    if (choices != 1)
+        return error_new(
+            "%s; choose one of -p PID, --name PROGRAM, --cgroup PATH, -a and -- COMMAND",
+            choices ? "too much to profile" : "nothing to profile");
+    if (!command && (given.directory || given.environment))
+        return error_new("--cwd and --env are for a launched command; leave them out");
+    if (given.no_children && (given.cgroup || given.system))
+        return error_new("--no-children is for particular processes; leave it out");
+    if ((given.name && !*given.name) || (given.cgroup && !*given.cgroup))
+        return error_new("--%s is empty; give it a value", given.name ? "name" : "cgroup");
+    start->name = bytes_of(given.name ? given.name : "");
+    start->cgroup = bytes_of(given.cgroup ? given.cgroup : "");
+    start->system = given.system;
+    start->no_children = given.no_children;
+    if (command)
+        return read_command(what, command, start);
+    return given.pids ? read_pids(what, start) : NULL;
 }
 
 void what_deinit(struct what *what)
