@@ -19,7 +19,7 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fstack-protector-strong -ffunction-sect
 	-fdata-sections -MMD -MP $(CPPFLAGS) $(CFLAGS)
 
 CLIENT_PACKAGES := glib-2.0 json-c libssh libevent_core libprotobuf-c libdw libelf libzstd liblzma \
-	nettle zlib
+	libdeflate nettle zlib
 CLIENT_INCLUDES = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(CLIENT_PACKAGES)))
 CLIENT_LIBS = $(shell $(PKG_CONFIG) --libs $(CLIENT_PACKAGES)) -liberty -lm -pthread
 AGENT_LIBS := -levent_core -lprotobuf-c -ldw -lelf -lzstd -lnettle -lz -pthread

@@ -23,8 +23,6 @@ static uint16_t slot_of(uint64_t attribute)
         {DW_AT_MIPS_linkage_name, AT_LINKAGE_NAME},
         {DW_AT_abstract_origin, AT_ORIGIN},
         {DW_AT_specification, AT_ORIGIN},
-        {DW_AT_external, AT_EXTERNAL},
-        {DW_AT_sibling, AT_SIBLING},
         {DW_AT_low_pc, AT_LOW_PC},
         {DW_AT_high_pc, AT_HIGH_PC},
         {DW_AT_ranges, AT_RANGES},
@@ -250,6 +248,7 @@ static bool read_shape(struct dw_unit *unit, struct cursor *bytes, struct dw_sha
         int64_t constant =
             form == DW_FORM_implicit_const ? cursor_sleb(bytes) : form == DW_FORM_flag_present;
         VEC_PUSH(&unit->fields, {(uint16_t)form, slot_of(attribute), constant});
+        shape->has_code |= attribute == DW_AT_high_pc || attribute == DW_AT_ranges;
         int size = form_size(unit, form);
         shape->size = (int16_t)(size < 0 || shape->size < 0 ? -1 : shape->size + size);
     }

@@ -40,8 +40,6 @@ enum dw_slot {
     AT_NAME,
     AT_LINKAGE_NAME,
     AT_ORIGIN, /* abstract_origin or specification */
-    AT_EXTERNAL,
-    AT_SIBLING,
     AT_LOW_PC,
     AT_HIGH_PC,
     AT_RANGES,
@@ -77,7 +75,8 @@ struct dw_field {
 struct dw_shape {
     uint16_t tag, field_count;
     bool has_children;
-    int16_t size; /* of its fields; -1 if that varies */
+    bool has_code; /* it has an attribute for addresses */
+    int16_t size;  /* of its fields; -1 if that varies */
     uint32_t first_field;
 };
 

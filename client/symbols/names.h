@@ -5,8 +5,7 @@
 #pragma once
 
 #include "client/store/profile.h"
-
-#include <signal.h>
+#include "client/symbols/options.h"
 
 /* One function at a location. Strings are ids for names_string(), and equal strings share one. */
 struct name {
@@ -19,18 +18,9 @@ struct name {
 
 /* What was found for a module. */
 struct module_names {
-    const char *symbols; /* "dwarf", "symtab", "dynsym", "none" and so on */
+    const char *symbols; /* "dwarf", "symtab", "dynsym", "none": see docs/symbols.md */
     const char *origin;  /* where they came from */
     const char *advice;  /* what would improve them, or "" */
-};
-
-struct finalize_options {
-    char **search_dirs; /* ends with NULL; may be NULL */
-    bool debuginfod;
-    const volatile sig_atomic_t *cancelled; /* may be NULL */
-    /* Each may be NULL. They are called on the caller's thread. */
-    void (*progress)(const char *module, size_t done, size_t total);
-    void (*notice)(const char *message);
 };
 
 struct names;

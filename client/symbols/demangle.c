@@ -1,0 +1,95 @@
+#include "client/symbols/demangle.h"
+
+#include <glib.h>
+#include <libiberty/demangle.h>
+#include <setjmp.h>
+#include <string.h>
+
+/* A short symbol can refer back to itself until it fills the memory. */
+#define MAX_DEMANGLED 65536
+/* The C++ demangler takes over 70 bytes of stack for each byte of a symbol. */
+#define MAX_MANGLED 16384
+
+static bool is_number(const char *text, size_t length)
+{
+    return length && strspn(text, "0123456789") >= length;
+}
+
+/* Clones that are work of their own, such as OpenMP regions, are not among these. */
+static bool is_clone_word(const char *text, size_t length)
+{
+    static const char *const words[] = {"cold",     "part",       "isra",        "constprop",
+                                        "lto_priv", "localalias", "llvm",        "__uniq",
+                                        "__part",   "argprom",    "specialized", "clone"};
+    for (size_t i = 0; i < G_N_ELEMENTS(words); i++) {
+        if (strlen(words[i]) == length && memcmp(words[i], text, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+size_t symbol_stem_length(const char *symbol)
+{
+    size_t stem = strcspn(symbol, "@");
+    for (size_t end = stem;;) {
+        const char *dot = memrchr(symbol, '.', end);
+        if (!dot) /* Nested functions are numbered, with no word before the number. */
+            return end;
+        size_t length = end - (size_t)(dot - symbol) - 1;
+        bool is_word = is_clone_word(dot + 1, length);
+        if (dot == symbol || (!is_word && !is_number(dot + 1, length)))
+            return stem;
+        end = (size_t)(dot - symbol);
+        if (is_word)
+            stem = end;
+    }
+}
+
+bool symbol_is_mangled(const char *symbol)
+{
+    return symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R');
+}
+
+struct output {
+    GString *text;
+    jmp_buf too_long;
+};
+
+static void collect(const char *piece, size_t length, void *context)
+{
+    struct output *output = context;
+    if (output->text->len + length > MAX_DEMANGLED)
+        longjmp(output->too_long, 1);
+    g_string_append_len(output->text, piece, (gssize)length);
+}
+
+static bool demangle_into(GString *text, const char *symbol)
+{
+    struct output output = {.text = text};
+    if (setjmp(output.too_long))
+        return false;
+    /* Rust's older mangling is valid C++ too, so it goes first. */
+    if (rust_demangle_callback(symbol, DMGL_NO_OPTS, collect, &output))
+        return true;
+    g_string_truncate(text, 0);
+    /* The library's own limit is on length, and refuses many real templates. */
+    int options = DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP | DMGL_NO_RECURSE_LIMIT;
+    return cplus_demangle_v3_callback(symbol, options, collect, &output);
+}
+
+char *symbol_demangle(const char *symbol)
+{
+    const char *infix = g_str_has_prefix(symbol, "__") ? strstr(symbol + 2, "_MOD_") : NULL;
+    if (infix) /* gfortran's module procedures */
+        return g_strdup_printf("%.*s::%s", (int)(infix - symbol - 2), symbol + 2, infix + 5);
+    size_t length = strcspn(symbol, "@");
+    if (!symbol_is_mangled(symbol) || length > MAX_MANGLED)
+        return g_strdup(symbol);
+    g_autofree char *mangled = g_strndup(symbol, length);
+    GString *text = g_string_sized_new(2 * length);
+    if (demangle_into(text, mangled))
+        g_string_append(text, symbol + length);
+    else
+        g_string_assign(text, symbol);
+    return g_string_free(text, FALSE);
+}
