@@ -85,3 +85,4 @@ clean:
 
 include packaging/cross.mk
 include tests/tests.mk
+include tests/workloads/names/names.mk
