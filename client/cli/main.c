@@ -8,6 +8,9 @@
 static const struct command help_command;
 
 static const struct command *const commands[] = {
+    &report_command,
+    &export_command,
+    &finalize_command,
     &help_command,
 };
 
