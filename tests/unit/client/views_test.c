@@ -1,0 +1,207 @@
+#include "client/export/folded.h"
+#include "client/view/views.h"
+#include "tests/unit/client/scratch.h"
+#include "tests/unit/client/stream_writer.h"
+
+#include <json.h>
+
+enum {
+    MAIN,
+    WALK,
+    LEAF,
+    SYSCALL,
+    ODD,
+    NAMELESS
+};
+
+#define ODD_NAME "=a;b\n\"\033\xff"
+
+/* Each CPU sample is 1 ms. `app` has 6 of them and 2 ms more unsampled, and `tool` has 2. */
+static void write_example(void)
+{
+    struct writer writer;
+    writer_begin(&writer, &scratch, 0, PB__METRIC_KIND__METRIC_KIND_CPU_TIME, true);
+    writer_thread(&writer, 0, 10, "first", "app");
+    writer_thread(&writer, 1, 10, "second", "app");
+    writer_thread(&writer, 2, 20, "tool", "tool");
+    uint32_t jit = writer_module(&writer, PB__MODULE_KIND__MODULE_KIND_RUNTIME, "/x/jit", 0);
+    uint32_t driver = writer_module(&writer, PB__MODULE_KIND__MODULE_KIND_KERNEL, "driver", 0);
+    const char *names[] = {"main", "walk", "leaf", "sys_read", ODD_NAME, NULL};
+    for (uint32_t i = 0; i < COUNT_OF(names); i++)
+        writer_frame(&writer, i == SYSCALL ? driver : jit, 0x100 * (i + 1), names[i]);
+    const struct row rows[] = {
+        {.time_us = 1000, STACK(MAIN, WALK, WALK, WALK, LEAF)},
+        {.time_us = 2000, STACK(MAIN, WALK, WALK, WALK, LEAF)},
+        {.time_us = 3000, STACK(MAIN, WALK)},
+        {.time_us = 4000, .cpu = 1, STACK(MAIN, LEAF, SYSCALL)},
+        {.time_us = 5000, .thread = 1, .end = PB__STACK_END__STACK_END_WINDOW, STACK(WALK, LEAF)},
+        {.time_us = 6000, .thread = 1, .end = PB__STACK_END__STACK_END_NO_RULE, STACK(WALK, LEAF)},
+        {.time_us = 7000, .thread = 2, STACK(MAIN, WALK)},
+        {.time_us = 8000, .thread = 2, STACK(MAIN, ODD)},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        writer_sample(&writer, rows[i]);
+    writer_loss(&writer, PB__LOSS_CAUSE__LOSS_CAUSE_RING, 3, 1000, 2000);
+    writer_loss(&writer, PB__LOSS_CAUSE__LOSS_CAUSE_RING, 4, 3000, 4000);
+    writer_account(&writer, 0, 4000, 0);
+    writer_flush(&writer, 9000);
+    writer.metric = WRITER_WAIT;
+    writer_sample(&writer, (struct row){.time_us = 10000, .weight = 8000000, STACK(MAIN)});
+    writer_account(&writer, 0, 2000, 0);
+    writer_flush(&writer, 20000);
+    writer.metric = WRITER_FAULTS;
+    writer_sample(&writer, (struct row){.weight = 50, STACK(MAIN, LEAF)});
+    writer_flush(&writer, 20000);
+    writer_end(&writer, true);
+}
+
+static struct error *view_folded(const struct query *query, const struct view_options *options)
+{
+    AUTO(selection_deinit) struct selection selection;
+    TRY(selection_init(&selection, query));
+    export_folded(query, &selection, options->out);
+    return NULL;
+}
+
+/* The text lasts until the next call. */
+static const char *render(view_fn *view, struct view_options options, struct filter filter)
+{
+    AUTO(profile_deinit) struct profile profile;
+    struct names *names;
+    assert_ok(profile_load(&scratch, &profile));
+    assert_ok(names_load(&scratch, &profile, &(struct finalize_options){0}, &names));
+    static char *text;
+    size_t size;
+    free(text);
+    options.out = open_memstream(&text, &size);
+    assert_ok(view(&(struct query){&profile, names, &filter}, &options));
+    fclose(options.out);
+    names_destroy(names);
+    return text;
+}
+
+#define FOLDED(...) render(view_folded, (struct view_options){0}, (struct filter){__VA_ARGS__})
+#define VIEW(view, ...) render(view, (struct view_options){__VA_ARGS__}, (struct filter){0})
+
+static void folded_stacks_are_merged_and_harmless(void **state)
+{
+    write_example();
+    assert_string_equal(FOLDED(0), "app;[unsampled] 2000\n"
+                                   "app;main_[j];walk_[j] 1000\n"
+                                   "app;main_[j];walk_[j];walk_[j];walk_[j];leaf_[j] 2000\n"
+                                   "app;main_[j];leaf_[j];sys_read_[k] 1000\n"
+                                   "app;[truncated];walk_[j];leaf_[j] 2000\n"
+                                   "tool;main_[j];walk_[j] 1000\n"
+                                   "tool;main_[j];=a:b\\x0a\"\\x1b\\xff_[j] 1000\n");
+}
+
+static void each_filter_selects_its_samples(void **state)
+{
+    write_example();
+    const char *syscall = "app;main_[j];leaf_[j];sys_read_[k] 1000\n";
+    const char *truncated = "app;[truncated];walk_[j];leaf_[j] 2000\n";
+    assert_string_equal(FOLDED(.begin_us = 4000, .end_us = 5000), syscall);
+    assert_string_equal(FOLDED(.modules = (char *[]){"driver", NULL}), syscall);
+    assert_string_equal(FOLDED(.threads = (char *[]){"second", NULL}), truncated);
+    assert_string_equal(FOLDED(.threads = (char *[]){"101", NULL}), truncated);
+    AUTO(map_deinit) struct map one = {0}, twenty = {0};
+    map_put(&one, 1);
+    map_put(&twenty, 20);
+    assert_string_equal(FOLDED(.cpus = one), syscall);
+    g_autoptr(GRegex) focus = g_regex_new("^wa", 0, 0, NULL);
+    assert_string_equal(FOLDED(.pids = twenty, .focus = focus), "tool;main_[j];walk_[j] 1000\n");
+    assert_string_equal(FOLDED(.metric = "faults"), "app;main_[j];leaf_[j] 50\n");
+    assert_string_equal(FOLDED(.metric = "wait", .begin_us = 11000, .end_us = 14000),
+                        "app;main_[j] 3000\n");
+    assert_string_equal(FOLDED(.metric = "wall", .begin_us = 9000),
+                        "app;[unsampled] 2000\napp;main_[j] 8000\n");
+}
+
+static void totals_count_recursion_once(void **state)
+{
+    write_example();
+    assert_string_equal(
+        VIEW(view_hotspots, .format = FORMAT_CSV),
+        "function,module,self_s,self_percent,total_s,total_percent,inlined\n"
+        "leaf,jit,0.004000000,40.0000,0.005000000,50.0000,false\n"
+        "walk,jit,0.002000000,20.0000,0.006000000,60.0000,false\n"
+        "[unsampled],[unsampled],0.002000000,20.0000,0.002000000,20.0000,false\n"
+        "\"'=a;b\\x0a\"\"\\x1b\\xff\",jit,0.001000000,10.0000,0.001000000,10.0000,false\n"
+        "sys_read,driver,0.001000000,10.0000,0.001000000,10.0000,false\n"
+        "main,jit,0.000000000,0.0000,0.006000000,60.0000,false\n");
+}
+
+static void a_limited_tree_keeps_its_heaviest_calls(void **state)
+{
+    write_example();
+    setenv("COLUMNS", "80", true);
+    assert_string_equal(VIEW(view_top_down, .limit = 3),
+                        "Self s      %  Total s      %  Module  Function\n"
+                        " 0.000   0.0%    0.006  60.0%  jit     main\n"
+                        " 0.002  20.0%    0.004  40.0%  jit       walk\n"
+                        " 0.000   0.0%    0.002  20.0%          [truncated]\n"
+                        "(9 more; see --limit)\n");
+}
+
+static double number_in(json_object *object, const char *key)
+{
+    assert_non_null(json_object_object_get(object, key));
+    return json_object_get_double(json_object_object_get(object, key));
+}
+
+static void every_table_adds_up_to_the_summary(void **state)
+{
+    write_example();
+    json_object *summary = json_tokener_parse(VIEW(view_summary, .format = FORMAT_JSON));
+    assert_near(number_in(summary, "cpu_s"), 0.01);
+    assert_near(number_in(summary, "wait_s"), 0.008);
+    assert_near(number_in(summary, "samples"), 8);
+    assert_near(number_in(summary, "complete_stacks"), 0.75);
+    assert_near(number_in(summary, "lost_samples"), 7);
+    assert_near(number_in(json_object_object_get(summary, "truncated"), "no_rule"), 1);
+    assert_int_equal(json_object_array_length(json_object_object_get(summary, "losses")), 1);
+    json_object_put(summary);
+
+    view_fn *const views[] = {view_hotspots, view_top_down, view_modules};
+    for (size_t i = 0; i < COUNT_OF(views); i++) {
+        json_object *table = json_tokener_parse(VIEW(views[i], .format = FORMAT_JSON));
+        json_object *rows = json_object_object_get(table, "rows");
+        double sum = 0;
+        for (size_t row = 0; row < json_object_array_length(rows); row++)
+            sum += number_in(json_object_array_get_idx(rows, row), "self_s");
+        assert_near(sum, 0.01);
+        json_object_put(table);
+    }
+}
+
+static void a_deep_tree_fits_the_terminal(void **state)
+{
+    struct writer writer;
+    writer_begin(&writer, &scratch, 0, PB__METRIC_KIND__METRIC_KIND_CPU_TIME, true);
+    writer_thread(&writer, 0, 1, "app", "app");
+    g_autofree char *name = g_strnfill(300, 'x');
+    writer_frame(&writer, writer_module(&writer, PB__MODULE_KIND__MODULE_KIND_RUNTIME, name, 0), 0,
+                 name);
+    static const uint32_t frames[5000];
+    writer_sample(&writer, (struct row){.frames = frames, .depth = COUNT_OF(frames)});
+    writer_flush(&writer, 1000);
+    writer_end(&writer, true);
+    setenv("COLUMNS", "72", true);
+    g_auto(GStrv) lines = g_strsplit(VIEW(view_top_down, 0), "\n", 0);
+    assert_int_equal(g_strv_length(lines), COUNT_OF(frames) + 2);
+    for (char **line = lines; *line; line++)
+        assert_in_range(strlen(*line), 0, 72);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scratch_test(folded_stacks_are_merged_and_harmless),
+        scratch_test(each_filter_selects_its_samples),
+        scratch_test(totals_count_recursion_once),
+        scratch_test(a_limited_tree_keeps_its_heaviest_calls),
+        scratch_test(every_table_adds_up_to_the_summary),
+        scratch_test(a_deep_tree_fits_the_terminal),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
