@@ -120,7 +120,7 @@ static enum landmark landmark(struct cursor code, size_t at)
     static const uint32_t clone[] = {0xd2801b88, 0xd4000001};
     if (code_search(code, at, 8, sigreturn, sizeof(sigreturn)))
         return LANDMARK_SIGRETURN;
-    if (code_search(code, at, 32, clone, sizeof(clone)))
+    if (code_search(code, at, 28, clone, sizeof(clone)))
         return LANDMARK_AFTER_CLONE;
     return LANDMARK_NONE;
 }

@@ -243,6 +243,8 @@ static void add_stack_effects(const struct encoding *encoding, struct instructio
         add_pop(instruction, reg);
         break;
     case 0xff:
+        if (instruction->flow == FLOW_TAIL_CALL)
+            add_pop(instruction, RETURN);
         if (encoding->extension != 6)
             break;
         __attribute__((fallthrough));
@@ -260,7 +262,7 @@ static void add_stack_effects(const struct encoding *encoding, struct instructio
         add_pop(instruction, RBP);
         break;
     default:
-        if (instruction->flow == FLOW_RETURN || instruction->flow == FLOW_TAIL_CALL)
+        if (instruction->flow == FLOW_RETURN)
             add_pop(instruction, RETURN);
     }
 }
@@ -325,8 +327,9 @@ static enum landmark landmark(struct cursor code, size_t at)
     at += FOUND(0, "\xf3\x0f\x1e\xfa") ? 4 : 0;
     if (FOUND(0, "\x48\x89\xdc\x48\x8b\x3c\x24") || FOUND(0, "\x48\x89\xdc\x5f"))
         return LANDMARK_CONTEXT_START;
-    /* syscall and a test of its result, after a mov of SYS_clone or SYS_clone3. */
-    if ((FOUND(24, "\x0f\x05\x48\x85\xc0") || FOUND(24, "\x0f\x05\x85\xc0")) &&
+    /* syscall and a test of its result (glibc's, musl's), after a mov of SYS_clone or SYS_clone3.
+     */
+    if ((FOUND(13, "\x0f\x05\x48\x85\xc0") || FOUND(21, "\x0f\x05\x85\xc0")) &&
         (FOUND(64, "\xb8\x38\0\0\0") || FOUND(64, "\x31\xc0\xb0\x38") ||
          FOUND(64, "\xb8\xb3\x01\0\0")))
         return LANDMARK_AFTER_CLONE;

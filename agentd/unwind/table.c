@@ -133,7 +133,8 @@ static struct rule rule_from_code(struct unwind_table *table, uint64_t place, bo
         rule.flags |= after_clone ? RULE_AFTER_CLONE : 0;
         return rule;
     }
-    return (struct rule){.kind = after_clone || is_start(table, place) ? RULE_ROOT : RULE_UNPROVEN};
+    return (struct rule){
+        .kind = after_clone || is_start(table, place - after_call) ? RULE_ROOT : RULE_UNPROVEN};
 }
 
 static struct rule derive_rule(struct unwind_table *table, uint64_t place, bool after_call)

@@ -5,8 +5,6 @@
 
 #define STEP_LIMIT 2048
 #define PENDING_LIMIT 48
-#define PROLOGUE_DISTANCE 4096
-#define PROLOGUE_ATTEMPTS 4
 #define START_LENGTH 48
 #define NO_GOAL UINT64_MAX
 
@@ -135,43 +133,32 @@ bool trace_from_entry(struct code *code, uint64_t entry, uint64_t at, struct rul
     return explore(code, path, at, rule);
 }
 
-static bool pushes_frame_pointer(struct code *code, uint64_t at)
+bool trace_could_be_prologue(struct code *code, uint64_t at)
 {
     struct instruction instruction = code_decode(code, at);
     const struct effect *first = instruction.effects;
     return instruction.effect_count > 1 && first->kind == EFFECT_STORE &&
-           first->reg == code->arch->fp && first->base == code->arch->sp && first->offset < 0;
-}
-
-bool trace_from_prologue(struct code *code, uint64_t at, struct rule *rule)
-{
-    unsigned attempts = 0;
-    for (uint64_t back = 1; back <= MIN(at, PROLOGUE_DISTANCE); back++) {
-        if (!pushes_frame_pointer(code, at - back))
-            continue;
-        if (trace_from_entry(code, at - back, at, rule))
-            return rule->base == code->arch->fp;
-        if (++attempts == PROLOGUE_ATTEMPTS)
-            break;
-    }
-    return false;
+           (code->arch->callee_saved & REGISTER_BIT(first->reg)) && first->base == code->arch->sp &&
+           first->offset < 0;
 }
 
 bool trace_is_start(struct code *code, uint64_t entry, uint64_t at)
 {
     uint64_t next = entry;
-    for (unsigned count = 0; count < START_LENGTH && next < at; count++) {
+    for (unsigned count = 0; count < START_LENGTH && next <= at; count++) {
         struct instruction instruction = code_decode(code, next);
         uint64_t target = next + (uint64_t)instruction.distance;
         next += instruction.size;
-        /* A jump or a call that never returns may have its target straight after it. */
-        if (instruction.flow == FLOW_CALL && target >= next && target < at)
+        if (at < next)
+            return true;
+        /* A call that never returns may have its target straight after it. */
+        if (instruction.flow == FLOW_CALL && target >= next && target <= at)
             return false;
         if (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_BRANCH &&
             instruction.flow != FLOW_CALL && instruction.flow != FLOW_COMPUTED_CALL)
             return false;
     }
-    return next == at;
+    return false;
 }
 
 static bool is_plt_stub(struct code *code, uint64_t at)
