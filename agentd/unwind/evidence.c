@@ -2,8 +2,6 @@
 
 #define SEARCH_WORDS 1024
 #define SEARCH_ATTEMPTS 8
-#define PROLOGUE_DISTANCE 4096
-#define PROLOGUE_ATTEMPTS 32
 #define ROOT_DISTANCE 128
 
 /* A word of the stack, taken as a return address. */
@@ -78,35 +76,12 @@ static bool prove_by_direct_call(const struct walk *walk, struct rule *rule)
     return false;
 }
 
-/* A root's return address is never left over from a call that has ended. */
-static bool is_root(const struct site *site)
-{
-    return site->table && table_rule(site->table, site->place, true)->kind == RULE_ROOT;
-}
-
-/*
- * A push can be a part of another instruction. So it must set up a frame pointer, whose record
- * shows no direct call to another function; or else its frame must end exactly at a root.
- */
+/* A direct call that did not lead here is to another function, which then owns the frame record. */
 static bool prove_by_prologue(const struct walk *walk, struct rule *rule)
 {
-    struct code *code = &walk->site.table->code;
-    uint64_t place = walk->site.place, reach = MIN(place, PROLOGUE_DISTANCE);
     struct caller caller;
-    for (uint64_t back = 0, attempts = 0; back <= reach && attempts < PROLOGUE_ATTEMPTS; back++) {
-        if (!trace_could_be_prologue(code, place - back))
-            continue;
-        attempts++;
-        if (!trace_from_entry(code, place - back, place, rule))
-            continue;
-        bool framed = rule->base == code->arch->fp;
-        if (examine_rule(walk, rule, &caller) &&
-            (framed ? caller.target == UNKNOWN_TARGET : is_root(&caller.site)))
-            return true;
-        if (framed)
-            break;
-    }
-    return false;
+    return trace_from_prologue(&walk->site.table->code, walk->site.place, rule) &&
+           examine_rule(walk, rule, &caller) && caller.target == UNKNOWN_TARGET;
 }
 
 struct rule evidence_prove(const struct walk *walk)
@@ -190,6 +165,8 @@ bool evidence_suggest(const struct walk *walk, struct rule *rule)
         *rule = frame_rule(arch, arch->fp, 2 * arch->word);
         return true;
     }
+    /* A root's return address is never left over from a call that has ended. */
     *rule = frame_rule(arch, arch->sp, slot + arch->word - sp);
-    return is_root(&caller.site);
+    return caller.site.table &&
+           table_rule(caller.site.table, caller.site.place, true)->kind == RULE_ROOT;
 }

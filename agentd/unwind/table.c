@@ -9,6 +9,8 @@
 #define OPEN_COST (24 * KIB)
 #define FDE_COST 96
 #define FDE_SIZE 32 /* a small one, in the file */
+/* Symbols are searched in turn, for the few places that nothing else explains. */
+#define SYMBOLS_LIMIT (4 * MIB)
 
 static void update_footprint(struct unwind_table *table)
 {
@@ -23,7 +25,7 @@ static void update_footprint(struct unwind_table *table)
                 table->debug_frame.private_size,
         /* A look-up touches the search table and an entry. */
         .pages = MIN(searched + CHUNK_SIZE, table->lookups * 2 * CHUNK_SIZE) +
-                 table->code.chunks_read.count * CHUNK_SIZE,
+                 table->code.chunks_read.count * CHUNK_SIZE + table->symbols_size,
     };
     table->total->heap += now.heap - table->footprint.heap;
     table->total->pages += now.pages - table->footprint.pages;
@@ -70,7 +72,7 @@ void table_release_pages(struct unwind_table *table)
     madvise((void *)table->code.bytes.at, cursor_left(&table->code.bytes), MADV_DONTNEED);
     cfi_source_release_pages(&table->eh_frame);
     map_deinit(&table->code.chunks_read);
-    table->lookups = 0;
+    table->lookups = table->symbols_size = 0;
     update_footprint(table);
 }
 
@@ -116,25 +118,53 @@ static bool rule_from_tables(struct unwind_table *table, uint64_t address, struc
     return found;
 }
 
+static uint64_t place_of(const struct unwind_table *table, uint64_t address)
+{
+    const uint8_t *at = address ? elf_bytes_at(table->elf, address).at : NULL;
+    return at ? (uint64_t)(at - table->code.bytes.at) : UINT64_MAX;
+}
+
 static bool is_start(struct unwind_table *table, uint64_t place)
 {
     GElf_Ehdr header;
-    if (!gelf_getehdr(table->elf, &header) || !header.e_entry)
-        return false;
-    const uint8_t *entry = elf_bytes_at(table->elf, header.e_entry).at;
-    return entry && trace_is_start(&table->code, (uint64_t)(entry - table->code.bytes.at), place);
+    return gelf_getehdr(table->elf, &header) &&
+           trace_is_start(&table->code, place_of(table, header.e_entry), place);
 }
 
-static struct rule rule_from_code(struct unwind_table *table, uint64_t place, bool after_call,
-                                  bool after_clone)
+/* The start of the function symbol that covers the address, or 0. */
+static uint64_t function_start(struct unwind_table *table, uint64_t address)
+{
+    GElf_Shdr header;
+    if (!elf_section(table->elf, ".symtab", &header) &&
+        !elf_section(table->elf, ".dynsym", &header))
+        return 0;
+    struct cursor symbols = elf_section_stored(table->elf, &header);
+    if (cursor_left(&symbols) > SYMBOLS_LIMIT)
+        return 0;
+    table->symbols_size = cursor_left(&symbols);
+    Elf64_Sym symbol;
+    for (const void *bytes; (bytes = cursor_take(&symbols, sizeof(symbol)));) {
+        memcpy(&symbol, bytes, sizeof(symbol));
+        if (address - symbol.st_value < symbol.st_size && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC)
+            return symbol.st_value;
+    }
+    return 0;
+}
+
+static struct rule rule_from_code(struct unwind_table *table, uint64_t place, uint64_t address,
+                                  bool after_call, bool after_clone)
 {
     struct rule rule;
     if (trace_to_return(&table->code, place, after_call, &rule)) {
         rule.flags |= after_clone ? RULE_AFTER_CLONE : 0;
         return rule;
     }
-    return (struct rule){
-        .kind = after_clone || is_start(table, place - after_call) ? RULE_ROOT : RULE_UNPROVEN};
+    if (after_clone || is_start(table, place - after_call))
+        return (struct rule){.kind = RULE_ROOT};
+    uint64_t entry = place_of(table, function_start(table, address));
+    if (trace_from_entry(&table->code, entry, place, &rule))
+        return rule;
+    return (struct rule){.kind = RULE_UNPROVEN};
 }
 
 static struct rule derive_rule(struct unwind_table *table, uint64_t place, bool after_call)
@@ -155,7 +185,8 @@ static struct rule derive_rule(struct unwind_table *table, uint64_t place, bool 
     if (landmark == LANDMARK_CONTEXT_START)
         return (struct rule){.kind = RULE_ROOT, .flags = RULE_TRAMPOLINE};
     return covered ? rule
-                   : rule_from_code(table, place, after_call, landmark == LANDMARK_AFTER_CLONE);
+                   : rule_from_code(table, place, address, after_call,
+                                    landmark == LANDMARK_AFTER_CLONE);
 }
 
 const struct rule *table_find_rule(struct unwind_table *table, uint64_t place, bool after_call)

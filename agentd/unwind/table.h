@@ -34,7 +34,7 @@ struct unwind_table {
     struct go_table go;
     struct map distinct_rules; /* from a hash to an index into `rules`, plus 1 */
     struct map call_targets;
-    size_t lookups;                     /* in the file, since its pages were released */
+    size_t lookups, symbols_size;       /* what was read since the pages were released */
     struct footprint footprint, *total; /* the table keeps its share of the total up to date */
     LIST_ENTRY(unwind_table) link;
 };

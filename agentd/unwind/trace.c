@@ -5,6 +5,8 @@
 
 #define STEP_LIMIT 2048
 #define PENDING_LIMIT 48
+#define PROLOGUE_DISTANCE 4096
+#define PROLOGUE_ATTEMPTS 6
 #define START_LENGTH 48
 #define NO_GOAL UINT64_MAX
 
@@ -133,13 +135,26 @@ bool trace_from_entry(struct code *code, uint64_t entry, uint64_t at, struct rul
     return explore(code, path, at, rule);
 }
 
-bool trace_could_be_prologue(struct code *code, uint64_t at)
+static bool pushes_frame_pointer(struct code *code, uint64_t at)
 {
     struct instruction instruction = code_decode(code, at);
     const struct effect *first = instruction.effects;
     return instruction.effect_count > 1 && first->kind == EFFECT_STORE &&
-           (code->arch->callee_saved & REGISTER_BIT(first->reg)) && first->base == code->arch->sp &&
-           first->offset < 0;
+           first->reg == code->arch->fp && first->base == code->arch->sp && first->offset < 0;
+}
+
+bool trace_from_prologue(struct code *code, uint64_t at, struct rule *rule)
+{
+    uint64_t reach = MIN(at, PROLOGUE_DISTANCE);
+    for (uint64_t back = 1, attempts = 0; back <= reach && attempts < PROLOGUE_ATTEMPTS; back++) {
+        if (!pushes_frame_pointer(code, at - back))
+            continue;
+        /* What looks like a push can be a part of another instruction. */
+        if (trace_from_entry(code, at - back, at, rule) && rule->base == code->arch->fp)
+            return true;
+        attempts++;
+    }
+    return false;
 }
 
 bool trace_is_start(struct code *code, uint64_t entry, uint64_t at)

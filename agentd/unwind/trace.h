@@ -23,8 +23,8 @@ enum landmark code_landmark(struct code *code, uint64_t at);
 bool trace_to_return(struct code *code, uint64_t at, bool after_call, struct rule *rule);
 /* From a path to `at`, given that a function starts at `entry`. */
 bool trace_from_entry(struct code *code, uint64_t entry, uint64_t at, struct rule *rule);
-/* Whether the bytes there push a callee-saved register. */
-bool trace_could_be_prologue(struct code *code, uint64_t at);
+/* From a nearby prologue that sets up a frame pointer and leads to `at`. */
+bool trace_from_prologue(struct code *code, uint64_t at, struct rule *rule);
 /* Whether `at` is in the routine that a process starts in. */
 bool trace_is_start(struct code *code, uint64_t entry, uint64_t at);
 
