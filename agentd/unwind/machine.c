@@ -83,7 +83,10 @@ void machine_apply(struct machine *machine, const struct instruction *instructio
 void machine_call(struct machine *machine)
 {
     const struct arch *arch = machine->arch;
-    machine->sp_at_call = machine->registers[arch->sp];
+    struct symbolic sp = machine->registers[arch->sp], highest = machine->sp_at_call;
+    if (sp.kind == SYMBOLIC_SUM &&
+        (!is_relative_to(highest, sp.base) || sp.offset > highest.offset))
+        machine->sp_at_call = sp;
     FOR_EACH_REGISTER(reg, ~(arch->callee_saved | REGISTER_BIT(arch->sp)))
         machine->registers[reg] = unknown;
 }

@@ -20,7 +20,7 @@ struct symbolic {
 struct machine {
     const struct arch *arch;
     struct symbolic registers[REGISTER_LIMIT];
-    struct symbolic sp_at_call; /* at the last one */
+    struct symbolic sp_at_call; /* the highest */
     struct store {
         struct symbolic address, value;
     } stores[16];
