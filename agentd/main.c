@@ -1,5 +1,4 @@
 #include "agentd/serve/relay.h"
-#include "agentd/serve/verify.h"
 #include "common/base.h"
 
 #include <stdio.h>
@@ -8,7 +7,6 @@
 static const char usage[] = "Sonde's agent. The client, `sonde`, puts it on a target and runs it.\n"
                             "\n"
                             "Usage: sonde-agentd serve DIRECTORY   record, on stdin and stdout\n"
-                            "       sonde-agentd verify SHA256     check this file's content\n"
                             "       sonde-agentd --version\n";
 
 int main(int argc, char **argv)
@@ -16,8 +14,6 @@ int main(int argc, char **argv)
     const char *command = argc > 1 ? argv[1] : "";
     if (argc == 3 && strcmp(command, "serve") == 0)
         return relay_main(argv[2]);
-    if (argc == 3 && strcmp(command, "verify") == 0)
-        return verify_main(argv[2]);
     if (strcmp(command, "--version") == 0)
         return puts("sonde-agentd " SONDE_VERSION) < 0;
     bool asked = strcmp(command, "--help") == 0;

@@ -6,21 +6,20 @@
 
 static volatile unsigned long sink;
 
-static inline __attribute__((always_inline)) void churn(unsigned long rounds, unsigned long seed)
-{
-    for (unsigned long i = 0; i < rounds; i++)
-        seed = (seed ^ (seed >> 7)) * 6364136223846793005UL + 1;
-    sink = seed;
-}
+#define CHURN(rounds, start)                                                                       \
+    unsigned long value = start;                                                                   \
+    for (unsigned long i = 0; i < (rounds); i++)                                                   \
+        value = (value ^ (value >> 7)) * 6364136223846793005UL + 1;                                \
+    sink = value
 
 KEPT_APART void hot_a(unsigned long rounds)
 {
-    churn(rounds * 3, sink + 1);
+    CHURN(rounds * 3, sink + 1);
 }
 
 KEPT_APART void hot_b(unsigned long rounds)
 {
-    churn(rounds, sink + 2);
+    CHURN(rounds, sink + 2);
 }
 
 /* The work after each call keeps it from becoming a jump. */
