@@ -6,7 +6,8 @@
 
 #define TEXT_ROWS 40
 #define OVERVIEW_ROWS 15
-#define TOP_DOWN_LEAST_SHARE 0.005
+#define LEAST_SHARE 0.005 /* of a call to be in a text tree, or of a module to have advice there   \
+                           */
 
 struct weighed_tree {
     struct selection selection;
@@ -156,9 +157,8 @@ struct error *view_top_down(const struct query *query, const struct view_options
     TRY(weighed_tree_init(&weighed, query, GROUP_BY_FUNCTION));
     bool pruned = options->format == FORMAT_TEXT && !options->limit;
     AUTO(ranking_deinit)
-    struct ranking ranking =
-        ranking_top_down(&weighed.tree, row_limit(options, SIZE_MAX),
-                         pruned ? weighed.selection.total * TOP_DOWN_LEAST_SHARE : 0);
+    struct ranking ranking = ranking_top_down(&weighed.tree, row_limit(options, SIZE_MAX),
+                                              pruned ? weighed.selection.total * LEAST_SHARE : 0);
     print_functions(query, options, &weighed, &ranking, true);
     print_footnote(options, ranking.rows.count, weighed.tree.calls.count - 1);
     return NULL;
@@ -182,6 +182,8 @@ struct error *view_modules(const struct query *query, const struct view_options 
         bool real = frame->module != NO_MODULE;
         struct module_names found =
             real ? names_of_module(query->names, frame->module) : (struct module_names){"", "", ""};
+        if (options->format == FORMAT_TEXT && row->total < weighed.selection.total * LEAST_SHARE)
+            found.advice = "";
         table_add(&table,
                   (struct cell[]){
                       {.text = module_name(query, frame)},

@@ -85,6 +85,22 @@ def test_text_fits_the_width(result, view):
     assert max(len(line) for line in text.splitlines() if " " in line.strip()[20:]) <= 72
 
 
+@pytest.mark.parametrize("no_colour", ["", "1"])
+def test_a_terminal_has_colour_unless_told_not_to(result, no_colour):
+    ours, theirs = os.openpty()
+    with open(ours, "rb", buffering=0) as screen, open(theirs, "w") as terminal:
+        environment = {"TERM": "xterm", "NO_COLOR": no_colour}
+        result.sonde("report", result.path, "--view", "summary", stdout=terminal, env=environment)
+        assert (b"\033[" in screen.read(4096)) == (not no_colour)
+
+
+def test_kernel_time_is_shown_to_a_user_who_cannot_sample_it(user_sonde):
+    result = user_sonde.record("--", "dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=100")
+    summary = result.summary()
+    assert not summary["kernel_sampled"]
+    assert result.folded()[("dd", "[kernel]")] / 1e6 > 0.7 * summary["cpu_s"]
+
+
 def test_names_from_the_target_stay_text(sonde, workload, tmp_path):
     program = shutil.copy(workload("phases.c"), tmp_path / os.fsdecode(b"=a;b\n\033[2J\xff"))
     result = sonde.record("--", program)

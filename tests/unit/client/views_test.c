@@ -193,6 +193,50 @@ static void a_deep_tree_fits_the_terminal(void **state)
         assert_in_range(strlen(*line), 0, 72);
 }
 
+static uint64_t extreme(void)
+{
+    const uint64_t values[] = {0, 1, 1000, UINT32_MAX, MAX_TIME_US, INT64_MAX, UINT64_MAX - 1};
+    return values[random_below(COUNT_OF(values))];
+}
+
+static void write_extremes(void)
+{
+    struct writer writer;
+    unlink("r000.sonde/streams/0");
+    writer_begin(&writer, &scratch, 0, random_below(2), random_below(2));
+    writer_thread(&writer, 0, (uint32_t)extreme(), "", "");
+    writer_frame(&writer, writer_module(&writer, random_below(6), "", random_below(2)), extreme(),
+                 NULL);
+    for (int batch = 0; batch < 4; batch++) {
+        writer.metric = random_below(WRITER_METRICS);
+        writer_sample(&writer, (struct row){.cpu = (uint32_t)extreme(),
+                                            .end = random_below(32),
+                                            .time_us = extreme(),
+                                            .weight = extreme(),
+                                            .frames = (uint32_t[]){0, 0},
+                                            .depth = random_below(3)});
+        writer_account(&writer, 0, extreme() & MAX_TIME_US, extreme());
+        writer_loss(&writer, random_below(6), extreme(), extreme(), extreme());
+        writer_flush(&writer, extreme());
+    }
+    writer_end(&writer, random_below(2));
+}
+
+static void extreme_numbers_still_give_sound_output(void **state)
+{
+    view_fn *const views[] = {view_summary, view_hotspots, view_top_down, view_modules};
+    for (int round = 0; round < 100; round++) {
+        write_extremes();
+        for (size_t i = 0; i < COUNT_OF(views); i++) {
+            const char *text = VIEW(views[i], .format = FORMAT_JSON);
+            assert_false(strstr(text, "nan") || strstr(text, "inf,") || strstr(text, ": -"));
+            assert_true(json_object_put(json_tokener_parse(text)));
+        }
+        assert_null(strstr(VIEW(view_overview, 0), "nan"));
+        assert_null(strstr(FOLDED(.metric = "wall"), " -"));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -202,6 +246,7 @@ int main(void)
         scratch_test(a_limited_tree_keeps_its_heaviest_calls),
         scratch_test(every_table_adds_up_to_the_summary),
         scratch_test(a_deep_tree_fits_the_terminal),
+        scratch_test(extreme_numbers_still_give_sound_output),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
