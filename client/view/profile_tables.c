@@ -6,8 +6,8 @@
 
 #define TEXT_ROWS 40
 #define OVERVIEW_ROWS 15
-#define LEAST_SHARE 0.005 /* of a call to be in a text tree, or of a module to have advice there   \
-                           */
+/* What a call needs to be in a text tree, and a module to have its advice in text. */
+#define LEAST_SHARE 0.005
 
 struct weighed_tree {
     struct selection selection;

@@ -7,6 +7,7 @@
 #define LABEL_WIDTH 10
 #define LISTED 3 /* the most modules, process ids or stretches of loss that one line names */
 #define COMMAND_WIDTH 200
+#define FEW_SAMPLES 100
 
 struct page {
     FILE *out;
@@ -94,7 +95,10 @@ static void print_time(struct page *page, const struct summary *summary, bool ha
     double kernel = percent(summary->kernel_s, summary->cpu_s);
     double unsampled = percent(summary->unsampled_s, summary->cpu_s);
     if (kernel >= 0.05)
-        SAY(page, "; %.1f%% in the kernel, which could not be sampled", kernel);
+        SAY(page,
+            "; %.1f%% in the kernel, which can be sampled only as root or with perf_event_paranoid "
+            "at 1",
+            kernel);
     if (unsampled >= 0.05)
         SAY(page, "; %.1f%% unsampled", unsampled);
     end_line(page, "Time", false);
@@ -109,9 +113,10 @@ static void print_samples(struct page *page, const struct summary *summary)
                     (double)(summary->lost_samples + summary->samples)));
     else
         SAY(page, ", none lost");
-    if (summary->samples < 100)
+    bool too_few = summary->samples < FEW_SAMPLES && summary->kernel_s <= summary->cpu_s / 2;
+    if (too_few)
         SAY(page, "; too few to rely on: record for longer, or raise -F");
-    end_line(page, "Samples", summary->samples < 100);
+    end_line(page, "Samples", too_few);
 
     const struct loss *losses = summary->losses.items;
     for (size_t first = 0, end = 0; first < summary->losses.count; first = end) {
