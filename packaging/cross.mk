@@ -33,5 +33,5 @@ all: $(CROSS_AGENTS)
 
 .PHONY: cross
 cross:
-	$(INSTALL_PACKAGES) build cross
-	$(MAKE) all
+	@$(INSTALL_PACKAGES) build cross
+	@$(MAKE) all

@@ -1,4 +1,4 @@
-"""Profiles the sqlite3 shell through a throwaway sshd on loopback, and prints the reports."""
+"""Profiles the sqlite3 shell through a throwaway sshd on loopback, and prints the report."""
 
 import shlex
 import shutil
@@ -18,6 +18,6 @@ with machine.public_directory() as directory, Sshd() as server:
     sonde = Sonde(directory)
     queries = shutil.copy(machine.WORKLOADS / "queries.sql", directory)
     program = ["sqlite3", ":memory:", f".read {queries}"]
-    show(sonde, "record", *server.arguments, "-o", "demo.sonde", "--", *program)
-    show(sonde, "report", "demo.sonde", "--view", "top-down")
+    show(sonde, "record", *server.arguments, "-q", "-o", "demo.sonde", "--", *program)
+    show(sonde, "report", "demo.sonde")
 print(f"\nTry it on a machine of yours: {sonde.program} record USER@HOST -p PID -d 10")

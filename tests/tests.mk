@@ -9,23 +9,23 @@ include tests/lint/lint.mk
 
 # These three start make again once the packages are there, since it reads what is installed.
 test:
-	$(INSTALL_PACKAGES) build cross demo lint test
-	$(MAKE) lint
-	$(MAKE) unit
-	$(MAKE) e2e
+	@$(INSTALL_PACKAGES) build cross demo lint test
+	@$(MAKE) lint
+	@$(MAKE) unit
+	@$(MAKE) e2e
 
 demo:
-	$(INSTALL_PACKAGES) build demo
-	$(MAKE) all
-	$(SUPERVISE) tests/demo.py
+	@$(INSTALL_PACKAGES) build demo
+	@$(MAKE) all
+	@$(SUPERVISE) tests/demo.py
 
 bench:
-	$(INSTALL_PACKAGES) build demo bench
-	$(MAKE) all $(BUILD)/bench/meter
-	$(SUPERVISE) tests/bench/run.py $(BENCH)
+	@$(INSTALL_PACKAGES) build demo bench >&2
+	@$(MAKE) all $(BUILD)/bench/meter >&2
+	@$(SUPERVISE) tests/bench/run.py $(BENCH)
 
 e2e: all
-	$(SUPERVISE) -m pytest $(E2E)
+	@$(SUPERVISE) -m pytest $(E2E)
 
 $(BUILD)/bench/meter: tests/bench/meter.c
 	@mkdir -p $(@D)

@@ -5,7 +5,10 @@
         sonde.record(*guest.arguments("root"), "--", program)
 
 Its accounts are root and user. It has the kernel's default settings (perf_event_paranoid 3, Yama)
-and a PMU that counts cycles. Its only network is one forwarded port on loopback.
+and a PMU that counts cycles and instructions. Its only network is one forwarded port on loopback.
+
+Its clock follows its instructions, so a busy host does not change a profile. In that mode QEMU runs
+CPUs in long turns, during which a ring's reader would stand still, so there is one CPU.
 """
 
 import contextlib
@@ -52,15 +55,12 @@ while :; do sleep 1000 & wait; done
 
 
 class Guest(contextlib.ExitStack):
-    """With count_instructions, the PMU has that event too, and time follows the instructions."""
-
-    def __init__(self, count_instructions=False):
+    def __init__(self):
         super().__init__()
         self.directory = self.enter_context(machine.public_directory())
         self.console = self.directory / "console"
         self.ssh_config = self.directory / "ssh_config"
         self.port = free_port()
-        self.count_instructions = count_instructions
 
     def __enter__(self):
         try:
@@ -120,8 +120,7 @@ class Guest(contextlib.ExitStack):
 
     def _emulator(self):
         return [
-            *"qemu-system-aarch64 -M virt -cpu cortex-a57 -smp 2 -m 512".split(),
-            *(["-icount", "shift=0"] if self.count_instructions else []),
+            *"qemu-system-aarch64 -M virt -cpu cortex-a57 -m 512 -icount shift=0".split(),
             *("-device", "virtio-net-device,netdev=net"),
             *("-kernel", max(PACKAGES.glob("boot/vmlinuz-*"))),
             *("-append", "console=ttyAMA0 quiet panic=-1"),

@@ -19,12 +19,13 @@ def split(guest, workload):
 
 
 def test_root_samples_cycles(sonde, guest, split):
-    result = sonde.record(*guest.arguments("root"), "-F", 499, "--", split, 4, deadline=180)
+    result = sonde.record(*guest.arguments("root"), "--", split, 2, deadline=180)
 
     summary, stacks = result.summary(), result.folded()
     assert summary["engine"] == "pmu"
-    assert summary["complete_stacks"] > 0.95
+    assert summary["complete_stacks"] > 0.99
+    assert summary["lost_samples"] == 0
     a = stacks.through("main", "outer_a", "hot_a").total
     b = stacks.through("main", "outer_b", "hot_b").total
-    assert a + b > 0.8 * stacks.total
-    assert a / (a + b) == pytest.approx(0.75, abs=0.05)
+    assert a + b > 0.9 * stacks.total
+    assert a / (a + b) == pytest.approx(0.75, abs=0.03)
