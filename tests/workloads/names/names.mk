@@ -4,3 +4,5 @@ $(BUILD)/%/symbolize: $(BUILD)/%/tests/workloads/names/symbolize.o $(BUILD)/%/cl
 		$(BUILD)/%/common.a
 	$(call say,LINK)$(CC) $(if $(filter sanitized,$*),$(SANITIZERS)) $^ $(CLIENT_LIBS) -o $@
 -include $(wildcard $(BUILD)/*/tests/workloads/names/symbolize.d)
+
+e2e: $(BUILD)/sanitized/symbolize
