@@ -141,7 +141,7 @@ static void find_scopes(struct open_unit *open)
         } else if (!shape && path.count) {
             path.count--;
             if (scope < open->scopes.count)
-                open->scopes.items[scope].end = offset + 1;
+                open->scopes.items[scope].end = offset;
         }
     }
     VEC_DEINIT(&path);
@@ -156,6 +156,7 @@ static const struct span *scope_of(struct entry_place place)
         return NULL;
     if (!place.home->has_scopes)
         find_scopes(place.home);
+    /* One byte back is outside the entry's own scope, and outside that of its elder sibling. */
     return spans_find(&place.home->scopes,
                       (uint64_t)(place.at - unit_start(&place.home->unit)) - 1);
 }

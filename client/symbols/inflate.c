@@ -27,7 +27,7 @@ static struct job plan(Elf *elf, const char *name)
     g_autofree char *old_name = g_strconcat(".z", name + 1, NULL);
     Elf_Scn *section = elf_section(elf, name, &header);
     if (section && !(header.sh_flags & SHF_COMPRESSED)) {
-        job.bytes = elf_section_stored(elf, &header);
+        job.bytes = elf_section_bytes(elf, name, 0);
     } else if (section && gelf_getchdr(section, &compression)) {
         job.bytes = cursor_from(elf_section_stored(elf, &header),
                                 gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT));

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from programs import PROGRAMS
 
-BENCHMARKS = ["overhead"]
+BENCHMARKS = ["overhead", "symbolize"]
 
 
 def parse_options():

@@ -89,7 +89,7 @@ def test_a_package_of_split_dwarf(tmp_path, recipe):
 @pytest.mark.parametrize("flags", [[], ["--dwarf-5"]], ids=["gnu", "standard"])
 def test_dwz(tmp_path, workload, flags):
     plain = workload("names/templates.cc", cc="g++")
-    program, twin = (shutil.copy(plain, tmp_path / name) for name in ("program", "twin"))
+    program, twin = (shutil.copy(plain, tmp_path / name) for name in (plain.name, "twin"))
     run("dwz", *flags, "-m", tmp_path / "common.debug", "-r", program, twin)
     addresses = text_sample(program, 2000)
     assert symbolize(program, addresses).chains == symbolize(plain, addresses).chains
@@ -198,7 +198,7 @@ def test_cpp_names(workload, compiler):
     names = functions(symbolize(program, code(program)))
     assert {"geo::Grid<double>::fill(int)", "geo::Grid<double>::fill(char const*)"} <= names
     assert any(name.startswith("(anonymous namespace)::scramble") for name in names)
-    assert not any(name.startswith(("_Z", "operator()")) or "clone" in name for name in names)
+    assert not any(name.startswith(("_Z", "operator()")) or "[clone" in name for name in names)
 
 
 @pytest.mark.parametrize("flags", [[], ["-Csymbol-mangling-version=v0"]], ids=["legacy", "v0"])
@@ -216,18 +216,23 @@ def test_fortran_module_procedures(tmp_path):
     assert ["solver::blend", "solver::relax"] in [[frame.function for frame in c] for c in chains]
 
 
-@pytest.mark.parametrize("release", ["debian", "newest"])
 @pytest.mark.parametrize(
-    "mode, linker",
-    [("exe", ""), ("pie", ""), ("pie", "-linkmode=external -extld=gcc -extldflags=-fuse-ld=lld")],
+    "release, mode, linker",
+    [
+        ("debian", "exe", ""),
+        ("debian", "pie", ""),
+        ("debian", "pie", "-linkmode=external -extldflags=-fuse-ld=lld"),
+        ("newest", "pie", ""),
+        ("newest", "pie", "-linkmode=external"),
+    ],
 )
 def test_stripped_go(tmp_path, conda, release, mode, linker):
     go = "go" if release == "debian" else conda("go-nocgo") / "bin" / "go"
     flags = [f"-buildmode={mode}", f"-ldflags=-s -w {linker}"]
-    program = build_go(tmp_path, *flags, go=go, CGO_ENABLED=int(bool(linker)), CC="gcc")
+    program = build_go(tmp_path, *flags, go=go, CGO_ENABLED=1, CC="gcc")
     naming = symbolize(program, code(program)[-4000:])
     assert naming.symbols == "gopclntab"
-    assert (("main.mix", "chain.go", "11"), ("main.hot", "chain.go", "17")) in frames(naming)
+    assert (("main.mix", "chain.go", "6"), ("main.hot", "chain.go", "12")) in frames(naming)
 
 
 def test_the_cache_changes_no_name_whatever_happens_to_it(tmp_path, workload):

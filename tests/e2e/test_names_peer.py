@@ -114,4 +114,9 @@ def test_rust(tmp_path, flags):
 
 
 def test_gos_own_table_against_its_dwarf(tmp_path):
-    assert_agrees(build_go(tmp_path), 5000)
+    """Go's DWARF lacks a few of its table's lines. There, Go's own addr2line has to agree."""
+    program = build_go(tmp_path)
+    for address, ours, theirs in differences(program, text_sample(program, 5000)):
+        assert [frame.function for frame in ours] == [frame["FunctionName"] for frame in theirs]
+        place = run("go", "tool", "addr2line", program, input=address + "\n").split()[-1]
+        assert place == f"{ours[0].file}:{ours[0].line}"

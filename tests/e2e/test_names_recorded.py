@@ -92,7 +92,7 @@ def test_a_damaged_index_is_rebuilt(sonde, workload):
 
 
 def test_stripped_go_has_its_inlined_frames(sonde, tmp_path):
-    result = sonde.record("--", build_go(tmp_path, "-ldflags=-s -w"), SECONDS)
+    result = sonde.record("--", build_go(tmp_path, "-ldflags=-s -w"))
     frames = "main.main", "main.outer", "main.wrapper_[i]", "main.hot"
     assert result.folded().share(*frames) > 0.7
 

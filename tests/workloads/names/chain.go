@@ -1,10 +1,5 @@
-// chain SECONDS: main calls outer, which calls hot. Each has a function inlined.
+// main calls outer, which calls hot. Each has a function inlined. No imports: they build slowly.
 package main
-
-import (
-	"os"
-	"time"
-)
 
 var sink uint64
 
@@ -25,8 +20,7 @@ func wrapper() { sink += hot(1000000) }
 func outer() { wrapper() }
 
 func main() {
-	limit, _ := time.ParseDuration(os.Args[1] + "s")
-	for start := time.Now(); time.Since(start) < limit; {
+	for i := 0; i < 200; i++ {
 		outer()
 	}
 }
