@@ -23,9 +23,6 @@ CLIENT_PACKAGES := glib-2.0 json-c libssh libevent_core libprotobuf-c libdw libe
 CLIENT_INCLUDES = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(CLIENT_PACKAGES)))
 CLIENT_LIBS = $(shell $(PKG_CONFIG) --libs $(CLIENT_PACKAGES)) -liberty -lm -pthread
 AGENT_LIBS := -levent_core -lprotobuf-c -ldw -lelf -lzstd -lnettle -lz -pthread
-# libevent refers to these, the agent never gets there, and a static glibc cannot provide them whole.
-RESOLVER := getaddrinfo freeaddrinfo getprotobynumber getservbyname
-WITHOUT_RESOLVER := $(foreach name,$(RESOLVER),-Wl,--wrap=$(name),--defsym=__wrap_$(name)=abort)
 
 HOST_ARCH := $(shell uname -m)
 PROTOS := $(wildcard proto/*.proto)
@@ -70,7 +67,7 @@ $(BUILD)/%.a:
 	$(call say,AR)$(AR) rcs $@ $^
 
 $(BUILD)/%/sonde-agentd: $(BUILD)/%/agentd.a $(BUILD)/%/common.a
-	$(call say,LINK)$(CC) $(CFLAGS) $(LDFLAGS) -static -Wl,--gc-sections $(WITHOUT_RESOLVER) $^ \
+	$(call say,LINK)$(CC) $(CFLAGS) $(LDFLAGS) -static -Wl,--gc-sections $(UNLINKED_FLAGS) $^ \
 		$(AGENT_LIBS) -o $@
 
 $(BUILD)/bin/sonde-agentd: $(BUILD)/release/sonde-agentd
@@ -87,6 +84,7 @@ install: all
 clean:
 	rm -rf $(BUILD)
 
+include packaging/unlinked.mk
 include packaging/cross.mk
 include tests/tests.mk
 include tests/workloads/names/names.mk

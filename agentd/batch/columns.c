@@ -2,7 +2,7 @@
 
 #include "common/journal.h"
 
-#define LEVEL 3
+#define LEVEL 3 /* packaging/unlinked.mk leaves out what higher ones need */
 
 void columns_init(struct columns *columns)
 {

@@ -1,0 +1,16 @@
+# Library code that is referred to but that the agent never reaches. Leaving it out keeps the static
+# binary, which travels to each target, half a megabyte smaller.
+
+# libevent's resolver, which a static glibc cannot provide whole.
+UNLINKED := getaddrinfo freeaddrinfo getprotobynumber getservbyname
+# libdw's disassemblers.
+UNLINKED += i386_disasm x86_64_disasm bpf_disasm riscv_disasm
+# zstd's strategies for the levels above 3.
+UNLINKED += ZSTD_dedicatedDictSearch_lazy_loadDictionary ZSTD_insertAndFindFirstIndex \
+	ZSTD_row_update ZSTD_updateTree \
+	$(foreach strategy,greedy lazy lazy2 btlazy2 btopt btultra btultra2, \
+		$(foreach mode,. _dictMatchState. _dedicatedDictSearch. _extDict., \
+			$(foreach search,. _row., \
+				ZSTD_compressBlock_$(subst .,,$(strategy)$(mode)$(search)))))
+
+UNLINKED_FLAGS := $(foreach name,$(UNLINKED),-Wl,--wrap=$(name),--defsym=__wrap_$(name)=abort)
