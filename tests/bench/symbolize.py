@@ -22,22 +22,10 @@ import naming
 from machine import BUILD
 from tables import megabytes, milliseconds, print_table, verdict
 
-PACKAGES = ["librbd1", "librbd1-dbg"]
+PACKAGES = BUILD / "amd64" / "root"
 ADDRESSES = 100_000
 LIMIT_S = 60
 FIRST, AGAIN = "Sonde, first time", "Sonde, again"
-
-
-def unpack():
-    root = BUILD / "bench" / "librbd"
-    if not (root / ".unpacked").exists():
-        with tempfile.TemporaryDirectory() as scratch:
-            naming.run("apt-get", "download", *PACKAGES, cwd=scratch)
-            root.mkdir(parents=True, exist_ok=True)
-            for package in Path(scratch).iterdir():
-                naming.run("dpkg-deb", "-x", package, root)
-        (root / ".unpacked").touch()
-    return next(root.glob("usr/lib/*/librbd.so.1")).resolve(), root / "usr" / "lib" / "debug"
 
 
 def measure(command, addresses, cache):
@@ -56,7 +44,8 @@ def measure(command, addresses, cache):
 
 
 def measure_all(repeats):
-    library, debug_root = unpack()
+    library = next(PACKAGES.glob("usr/lib/*/librbd.so.1")).resolve()
+    debug_root = PACKAGES / "usr" / "lib" / "debug"
     debug_file = debug_root / naming.build_id_path(library)
     sample = "".join(f"{address:#x}\n" for address in naming.text_sample(library, ADDRESSES))
     runs = collections.defaultdict(list)

@@ -9,11 +9,15 @@ SCRIPTS = $(shell grep -rlE '^.!/(usr/)?bin/(env )?(ba)?sh' .ci packaging tests 
 LINT_STAMPS := $(CHECKED_C:%=$(BUILD)/lint/%.ok)
 -include $(LINT_STAMPS:.ok=.d)
 
+# Only for the users of error.h, since its names would clash with a library's elsewhere.
+error_model = $(if $(filter-out common/error.c,$<), \
+	$$(grep -q common/error.h $(@:.ok=.d) && echo -include tests/lint/error_model.h))
+
 $(BUILD)/lint/%.c.ok: %.c .clang-tidy | $(GENERATED)
 	@mkdir -p $(@D)
 	$(call say,LINT)$(COMPILE) $(call part_flags,$<) -Werror -g0 -MF $(@:.ok=.d) -MT $@ -S $< -o /dev/null
 	@clang-tidy --quiet $< -- $(LANGUAGE) $(call part_flags,$<) -fno-caret-diagnostics \
-		$(if $(filter common/error.c,$<),,-include tests/lint/error_model.h)
+		$(error_model)
 	@touch $@
 
 .PHONY: lint lint-c lint-format lint-includes lint-python lint-shell format
