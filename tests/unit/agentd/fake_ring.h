@@ -21,6 +21,7 @@ static inline void fake_ring_destroy(struct ring *ring)
 static inline void fake_ring_put(struct ring *ring, const void *bytes, size_t size)
 {
     for (size_t i = 0; i < size; i++)
+        // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): it misreads bytes of a struct
         ((uint8_t *)ring->data)[ring->control->data_head++ % ring->size] =
             ((const uint8_t *)bytes)[i];
 }
