@@ -95,7 +95,8 @@ def test_a_cgroup_and_those_below_it(sonde, cgroup, spawn, copy_of_split):
 
 def test_a_container_from_its_host(sonde, spawn, workload, public_path):
     outside = shutil.copy("/bin/sleep", public_path / "program")
-    script = f"mount -t tmpfs none {public_path}; cp {workload('split.c')} {outside}; echo; exec {outside} 60"
+    script = f"mount -t tmpfs none {public_path}; cp {workload('split.c')} {outside}"
+    script += f"; echo; exec {outside} 60"
     container = spawn("unshare", "--mount", "--pid", "--fork", "sh", "-c", script, **TALKING)
     if not container.stdout.readline():
         pytest.skip("this machine does not allow new namespaces")
