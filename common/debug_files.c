@@ -148,6 +148,7 @@ struct hunt {
     const struct debug_search *search;
     const struct debug_link *link;
     struct debug_file *file;
+    char *refusal;
     char by_id[2 * MAX_BUILD_ID + 32]; /* ".build-id/ab/cdef.debug", or "" */
 };
 
@@ -178,8 +179,8 @@ PRINTF_LIKE(2) static void try_path(struct hunt *hunt, const char *format, ...)
         return;
     *hunt->file = (struct debug_file){xstrdup(path), fd, elf_open(fd)};
     const char *reason = mismatch_of_file(hunt->link, hunt->file);
-    if (reason && *reason && search->refused)
-        search->refused(search->context, path, reason);
+    if (reason && *reason && !hunt->refusal)
+        hunt->refusal = xasprintf("%s was refused: %s", path, reason);
     if (reason)
         debug_file_deinit(hunt->file);
 }
@@ -224,10 +225,10 @@ static void try_usual_places(struct hunt *hunt, const char *owner_path)
     }
 }
 
-bool debug_link_follow(const struct debug_search *search, const struct debug_link *link,
+bool debug_link_follow(struct debug_search *search, const struct debug_link *link,
                        const char *owner_path, struct debug_file *file)
 {
-    struct hunt hunt = {search, link, file, ""};
+    struct hunt hunt = {search, link, file, NULL, ""};
     size_t id_size = cursor_left(&link->build_id);
     if (id_size >= 2 && id_size <= MAX_BUILD_ID) {
         char hex[2 * MAX_BUILD_ID + 1] = "";
@@ -237,38 +238,48 @@ bool debug_link_follow(const struct debug_search *search, const struct debug_lin
     for (char *const *directory = search->directories; directory && *directory; directory++)
         try_directory(&hunt, *directory);
     try_usual_places(&hunt, owner_path);
+    if (!file->path && !search->refusal)
+        search->refusal = TAKE(hunt.refusal);
+    free(hunt.refusal);
     return file->path;
 }
 
-static bool find_and_report(const struct debug_search *search, const struct debug_link *link,
-                            const char *owner_path, struct debug_file *file, debug_file_fn *found)
+struct reporter {
+    struct debug_search search;
+    debug_file_fn *found;
+    void *context;
+};
+
+static bool find_and_report(struct reporter *reporter, const struct debug_link *link,
+                            const char *owner_path, struct debug_file *file)
 {
     debug_file_deinit(file);
-    if (!debug_link_follow(search, link, owner_path, file))
+    if (!debug_link_follow(&reporter->search, link, owner_path, file))
         return false;
     /* Only the mapping is read from here on. */
     elf_cntl(file->elf, ELF_C_FDDONE);
-    found(search->context, file->path, take_fd(&file->fd));
+    reporter->found(reporter->context, file->path, take_fd(&file->fd));
     return true;
 }
 
-void debug_files_find(int root, const char *path, int fd, debug_file_fn *found, void *context)
+char *debug_files_find(int root, const char *path, int fd, debug_file_fn *found, void *context)
 {
-    const struct debug_search search = {.root = root, .binary_path = path, .context = context};
+    struct reporter reporter = {{.root = root, .binary_path = path}, found, context};
     AUTO(elf_close) Elf *binary = elf_open(fd);
     if (!binary)
-        return;
+        return NULL;
     AUTO(debug_file_deinit) struct debug_file separate = {0};
     AUTO(debug_file_deinit) struct debug_file latest = {0};
     struct debug_link link;
     if (debug_link_separate(binary, &link))
-        find_and_report(&search, &link, path, &separate, found);
+        find_and_report(&reporter, &link, path, &separate);
     Elf *dwarf = separate.elf ?: binary;
     if (debug_link_shared(dwarf, &link))
-        find_and_report(&search, &link, separate.path ?: path, &latest, found);
+        find_and_report(&reporter, &link, separate.path ?: path, &latest);
     for (uint64_t position = 0; debug_link_split(dwarf, &position, &link);) {
-        if (find_and_report(&search, &link, path, &latest, found) &&
+        if (find_and_report(&reporter, &link, path, &latest) &&
             has_section(latest.elf, ".debug_cu_index"))
             break;
     }
+    return reporter.search.refusal;
 }

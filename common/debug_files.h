@@ -12,9 +12,10 @@ typedef void debug_file_fn(void *context, const char *path, int fd);
 
 /*
  * Looks under the directory `root` for the debug file, the dwz file and the split DWARF of the
- * binary open at `fd`, which is `path` there. It is quick when there are none.
+ * binary open at `fd`, which is `path` there. It is quick when there are none. Returns NULL, or
+ * a line for free() about a file that was there in place of one of them, and why it was refused.
  */
-void debug_files_find(int root, const char *path, int fd, debug_file_fn *found, void *context);
+char *debug_files_find(int root, const char *path, int fd, debug_file_fn *found, void *context);
 
 /* The steps of that search follow, for a caller that already holds some of the files. */
 
@@ -48,8 +49,7 @@ struct debug_search {
     int root;
     const char *binary_path;
     char *const *directories; /* tried first; absolute; ends with NULL; may be NULL */
-    void (*refused)(void *context, const char *path, const char *reason); /* may be NULL */
-    void *context;
+    char *refusal; /* for free(): the first file refused in a search that then failed, and why */
 };
 
 struct debug_file {
@@ -59,7 +59,7 @@ struct debug_file {
 };
 
 /* `owner_path` is where the link's owner is. Fills in an empty `file`, or returns false. */
-bool debug_link_follow(const struct debug_search *search, const struct debug_link *link,
+bool debug_link_follow(struct debug_search *search, const struct debug_link *link,
                        const char *owner_path, struct debug_file *file);
 /* Accepts a file that is all zeroes, and leaves it so. */
 void debug_file_deinit(struct debug_file *file);

@@ -1,6 +1,7 @@
 #include "common/elf_file.h"
 
 #include <endian.h>
+#include <sys/stat.h>
 
 static Elf *if_usable(Elf *elf)
 {
@@ -13,6 +14,10 @@ static Elf *if_usable(Elf *elf)
 
 Elf *elf_open(int fd)
 {
+    /* Files in /proc have size 0, and reading one can have effects. */
+    struct stat status;
+    if (fstat(fd, &status) < 0 || !status.st_size)
+        return NULL;
     elf_version(EV_CURRENT);
     return if_usable(elf_begin(fd, ELF_C_READ_MMAP, NULL));
 }

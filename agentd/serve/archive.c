@@ -28,7 +28,7 @@ struct dossier {
     struct archive *archive;
     uint32_t number;
     VEC(struct file) files; /* the worker's until it is identified */
-    char *path;
+    char *path, *refusal;
     struct stat status;
     int process_root;
     bool searchable, identified, forgotten;
@@ -94,9 +94,11 @@ static void identify(struct job *job)
     if (file->problem || !dossier->searchable)
         return;
     if (dossier->process_root >= 0 && !same_directory(dossier->process_root, archive->root))
-        debug_files_find(dossier->process_root, dossier->path, fd, add_debug_file, dossier);
-    if (dossier->files.count == 1)
-        debug_files_find(archive->root, dossier->path, fd, add_debug_file, dossier);
+        dossier->refusal =
+            debug_files_find(dossier->process_root, dossier->path, fd, add_debug_file, dossier);
+    if (dossier->files.count == 1 && !dossier->refusal)
+        dossier->refusal =
+            debug_files_find(archive->root, dossier->path, fd, add_debug_file, dossier);
 }
 
 static void state(const struct dossier *dossier)
@@ -136,6 +138,9 @@ static void finish_identifying(struct job *job)
     struct dossier *dossier = (struct dossier *)job;
     struct archive *archive = dossier->archive;
     close_fd(&dossier->process_root);
+    if (dossier->refusal)
+        outbox_add_notice(archive->setup.outbox, dossier->refusal);
+    free(TAKE(dossier->refusal));
     VEC_FOREACH(file, &dossier->files) {
         if (!file->number)
             file->number = ++archive->last_number;

@@ -70,12 +70,13 @@ static uint32_t id_of(struct finalizing *state, const char *text,
     return (uint32_t)slot->number;
 }
 
-/* Addresses mean nothing in anonymous memory or a kernel with no symbols: all is one function. */
-static char *unnamed_label(const struct module *module, uint64_t start)
+/* Addresses mean nothing in generated code or a kernel with no symbols: all is one function. */
+static char *unnamed_label(const struct module *module, const struct sources *sources,
+                           uint64_t start)
 {
-    return module->kind == PB__MODULE_KIND__MODULE_KIND_ELF
-               ? g_strdup_printf("%s+0x%" PRIx64, module->name, start)
-               : g_strdup(*module->name ? module->name : "[anonymous]");
+    if (sources->binary || (module->kind == PB__MODULE_KIND__MODULE_KIND_ELF && sources->fd < 0))
+        return g_strdup_printf("%s+0x%" PRIx64, module->name, start);
+    return g_strdup(*module->name ? module->name : "[anonymous]");
 }
 
 /* The function that the address is in: by its symbol, else by its DWARF, else by its bounds. */
@@ -88,8 +89,9 @@ static void name_function(struct finalizing *state, uint64_t address, const stru
     if (!*symbol && call)
         symbol = table_string(&state->unit, call->name);
     name->unnamed = !*symbol;
-    g_autofree char *label =
-        *symbol ? NULL : unnamed_label(state->module, function ? function->start : address);
+    g_autofree char *label = *symbol ? NULL
+                                     : unnamed_label(state->module, &state->symbolizer.sources,
+                                                     function ? function->start : address);
     name->function = label ? intern(state, label) : id_of(state, symbol, intern_symbol);
 }
 
@@ -320,8 +322,9 @@ struct error *names_list_functions(const struct result *result, const struct mod
     for (size_t i = 0; i < outline->code.count; i++) {
         const struct span *function = &outline->code.items[i];
         const char *symbol = table_string(outline, function->value);
-        g_autofree char *name =
-            *symbol ? function_name(module, symbol) : unnamed_label(module, function->start);
+        g_autofree char *name = *symbol
+                                    ? function_name(module, symbol)
+                                    : unnamed_label(module, &symbolizer.sources, function->start);
         each(context, name, function->start, function->end - function->start, has_lines[i]);
     }
     return NULL;

@@ -66,9 +66,8 @@ static void archive(const struct finder *finder, int fd, const struct digest *di
     error_destroy(error);
 }
 
-static void note_refusal(void *context, const char *path, const char *reason)
+static void note_refusal(struct gathering *gathering, const char *path, const char *reason)
 {
-    struct gathering *gathering = context;
     if (!gathering->refusal)
         gathering->refusal = xasprintf("%s was refused: %s", path, reason);
 }
@@ -202,13 +201,12 @@ static struct held_file *search(struct gathering *gathering, const struct debug_
     struct sources *sources = gathering->sources;
     struct finder *finder = gathering->finder;
     const char *path = gathering->module->path;
-    const struct debug_search places = {finder->root, path, finder->directories, note_refusal,
-                                        gathering};
+    struct debug_search places = {finder->root, path, finder->directories, NULL};
     AUTO(debug_file_deinit) struct debug_file file = {0};
     struct digest digest;
-    bool found = (debug_link_follow(&places, link, sources->separate_path ?: path, &file) ||
-                  ask_servers(gathering, link, &file)) &&
-                 identify(file.fd, &digest);
+    bool found = debug_link_follow(&places, link, sources->separate_path ?: path, &file);
+    gathering->refusal = places.refusal;
+    found = (found || ask_servers(gathering, link, &file)) && identify(file.fd, &digest);
     end_search(gathering, found);
     if (!found)
         return NULL;

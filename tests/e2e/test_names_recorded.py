@@ -60,6 +60,12 @@ def test_debug_files_on_the_target_are_archived(sonde, stripped, tmp_path, form)
     assert result.folded().share(*NAMED) > 0.8
 
 
+def test_the_target_says_why_it_refuses_a_debug_file(sonde, stripped, tmp_path):
+    shutil.copy("/bin/true", tmp_path / "chain.debug")
+    result = sonde.record("--no-finalize", "--", stripped, SECONDS)
+    assert "chain.debug was refused: it is from another build" in result.recording.stderr
+
+
 def test_a_result_that_lacks_its_binary(sonde, workload, tmp_path):
     built = workload("names/chain.c", SOURCES / "library.c")
     program = shutil.copy(built, tmp_path)

@@ -1,4 +1,5 @@
 #include "client/symbols/demangle.h"
+#include "client/symbols/names.h"
 #include "client/symbols/symbol_list.h"
 #include "tests/unit/unit.h"
 
@@ -92,6 +93,37 @@ static void each_function_gets_its_public_name_and_no_more_code(void **state)
     VEC_DEINIT(&bounds);
 }
 
+static void code_with_no_file_is_named_by_the_target_or_as_a_whole(void **state)
+{
+    struct module_symbol listed[] = {{0x10, 0x10, "xfs_read.isra.0"}, {0x40, 8, "bpf_prog_1a_tx"}};
+    struct module modules[] = {
+        {PB__MODULE_KIND__MODULE_KIND_KERNEL, "[xfs]", "[xfs]", .symbols = {listed, 2, 2}},
+        {PB__MODULE_KIND__MODULE_KIND_RUNTIME, "[jit]", "[jit]", .symbols = {listed, 1, 1}},
+        {PB__MODULE_KIND__MODULE_KIND_KERNEL, .path = "[kernel]", .name = "[kernel]"},
+        {PB__MODULE_KIND__MODULE_KIND_ANONYMOUS, .path = "[anon]", .name = "[anon]"},
+    };
+    struct location locations[] = {{0, 0x1f}, {0, 0x20}, {0, 0x40}, {1, 0x10},
+                                   {2, 1},    {3, 1},    {3, 2}};
+    static const char *const expected[] = {
+        "xfs_read", "[xfs]", "bpf_prog_1a_tx", "xfs_read.isra.0", "[kernel]", "[anon]", "[anon]"};
+    Pb__Host host = PB__HOST__INIT;
+    struct stream stream = {.header = &(Pb__Header){.host = &host}};
+    struct profile profile = {.streams = {&stream, 1, 1},
+                              .modules = {modules, COUNT_OF(modules), 0},
+                              .locations = {locations, COUNT_OF(locations), 0}};
+    struct result unwritable = {"result", -1};
+    struct names *names;
+    assert_ok(names_load(&unwritable, &profile, &(struct finalize_options){0}, &names));
+    for (uint32_t i = 0; i < COUNT_OF(expected); i++) {
+        size_t count;
+        const struct name *name = names_at(names, i, &count);
+        assert_int_equal(count, 1);
+        assert_string_equal(names_string(names, name->function), expected[i]);
+        assert_int_equal(name->unnamed, *expected[i] == '[');
+    }
+    names_destroy(names);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -99,6 +131,7 @@ int main(void)
         cmocka_unit_test(a_symbol_that_doubles_at_each_step_stays_mangled),
         cmocka_unit_test(the_innermost_span_is_found),
         cmocka_unit_test(each_function_gets_its_public_name_and_no_more_code),
+        cmocka_unit_test(code_with_no_file_is_named_by_the_target_or_as_a_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
