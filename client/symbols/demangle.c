@@ -1,14 +1,17 @@
 #include "client/symbols/demangle.h"
 
 #include <glib.h>
-#include <libiberty/demangle.h>
 #include <setjmp.h>
 #include <string.h>
 
+/* Keeps out libiberty.h, whose xrealloc() and the like are not ours. */
+#define LIBIBERTY_H
+#include <libiberty/demangle.h>
+
 /* A short symbol can refer back to itself until it fills the memory. */
-#define MAX_DEMANGLED 65536
+#define MAX_DEMANGLED (64 * KIB)
 /* The C++ demangler takes over 70 bytes of stack for each byte of a symbol. */
-#define MAX_MANGLED 16384
+#define MAX_MANGLED (16 * KIB)
 
 static bool is_number(const char *text, size_t length)
 {
@@ -21,7 +24,7 @@ static bool is_clone_word(const char *text, size_t length)
     static const char *const words[] = {"cold",     "part",       "isra",        "constprop",
                                         "lto_priv", "localalias", "llvm",        "__uniq",
                                         "__part",   "argprom",    "specialized", "clone"};
-    for (size_t i = 0; i < G_N_ELEMENTS(words); i++) {
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
         if (strlen(words[i]) == length && memcmp(words[i], text, length) == 0)
             return true;
     }

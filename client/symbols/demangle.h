@@ -1,9 +1,7 @@
 /* From the names that compilers and linkers use to the names that programmers wrote. */
 #pragma once
 
-/* Not common/base.h: libiberty's header declares other functions by its names. */
-#include <stdbool.h>
-#include <stddef.h>
+#include "common/base.h"
 
 /* The length of a symbol without its version and the suffixes of clones, such as ".part.0". */
 size_t symbol_stem_length(const char *symbol);
