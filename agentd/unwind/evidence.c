@@ -113,6 +113,12 @@ static struct rule frame_rule(const struct arch *arch, unsigned base, uint64_t s
     return rule;
 }
 
+/* Whether a call can end up at an address that its code does not name. */
+static bool can_go_anywhere(const struct caller *caller)
+{
+    return caller->target == UNKNOWN_TARGET || table_jumps_on(caller->site.table, caller->target);
+}
+
 /* Whether the frame pointer points at a record of a call that could have come here. */
 static bool has_frame_record(const struct walk *walk)
 {
@@ -121,7 +127,7 @@ static bool has_frame_record(const struct walk *walk)
     uint64_t fp = state->registers.value[arch->fp];
     struct caller caller;
     return state_knows(state, arch->fp) && fp >= state_sp(state) && fp % arch->word == 0 &&
-           examine_slot(walk, fp + arch->word, &caller) && caller.target == UNKNOWN_TARGET;
+           examine_slot(walk, fp + arch->word, &caller) && can_go_anywhere(&caller);
 }
 
 /* Where an interrupted function has its return address if it has made no frame. */
@@ -139,11 +145,9 @@ static bool suggest_for_generated(const struct walk *walk, struct rule *rule)
     const struct arch *arch = walk->state.arch;
     struct caller caller;
     bool framed = has_frame_record(walk);
-    /* If both could be so, one of them skips a caller or invents one. */
-    if (examine_frameless(walk, rule, &caller) && caller.target == UNKNOWN_TARGET && !framed)
-        return true;
-    if (examine_frameless(walk, rule, &caller) && caller.target == UNKNOWN_TARGET)
-        return false;
+    /* If it could have a frame or none, a wrong choice would skip a caller or invent one. */
+    if (examine_frameless(walk, rule, &caller) && can_go_anywhere(&caller))
+        return !framed;
     *rule = frame_rule(arch, arch->fp, 2 * arch->word);
     return framed;
 }

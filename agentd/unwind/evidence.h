@@ -13,6 +13,6 @@ bool evidence_is_return_address(const struct walk *walk, uint64_t address);
 /* Settles RULE_UNPROVEN for the walk's place: a rule that holds for every stack, or RULE_NONE. */
 struct rule evidence_prove(const struct walk *walk);
 
-/* A rule for this stack alone. It is unconfirmed until a frame further out has a rule of its own.
+/* A rule for this stack alone.
  */
 bool evidence_suggest(const struct walk *walk, struct rule *rule);

@@ -8,6 +8,9 @@
 #define STEPPED PB__STACK_END__STACK_END_FIRST_NODE
 #define END(reason) PB__STACK_END__STACK_END_##reason
 
+/* Code may keep data this far below the stack pointer, where no copy reaches. */
+#define RED_ZONE 128
+
 struct state {
     const struct arch *arch;
     struct registers registers;
@@ -31,7 +34,9 @@ static inline Pb__StackEnd state_read(const struct state *state, uint64_t addres
 {
     uint64_t at = address - state->stack_address;
     if (at >= state->stack_size || state->stack_size - at < state->arch->word)
-        return address < state->stack_address ? END(OTHER_STACK) : state->past_copy;
+        return address >= state->stack_address ? state->past_copy
+               : -at <= RED_ZONE               ? END(BAD_RULE)
+                                               : END(OTHER_STACK);
     struct cursor bytes = cursor_over(state->stack + at, sizeof(*value));
     *value = state->arch->word == sizeof(*value) ? cursor_u64(&bytes) : cursor_u32(&bytes);
     return STEPPED;

@@ -15,7 +15,7 @@
 static void update_footprint(struct unwind_table *table)
 {
     size_t slots = table->places.capacity + table->distinct_rules.capacity +
-                   table->call_targets.capacity + table->code.chunks_read.capacity;
+                   table->answers.capacity + table->code.chunks_read.capacity;
     size_t fdes = MIN(table->places.count,
                       (table->eh_frame.size + table->debug_frame.private_size) / FDE_SIZE);
     size_t searched = table->eh_frame.size + (table->is_go ? table->go.size : 0);
@@ -60,7 +60,7 @@ void table_destroy(struct unwind_table *table)
     elf_close(&table->elf);
     map_deinit(&table->places);
     map_deinit(&table->distinct_rules);
-    map_deinit(&table->call_targets);
+    map_deinit(&table->answers);
     map_deinit(&table->code.chunks_read);
     VEC_DEINIT(&table->rules);
     free(table);
@@ -205,13 +205,25 @@ Pb__StackEnd table_step(struct unwind_table *table, uint64_t place, bool after_c
     return status == END(NO_RULE) ? cfi_step(table->debug_frame.cfi, address, state) : status;
 }
 
-uint64_t table_call_target(struct unwind_table *table, uint64_t place)
+/* Both questions share a map: one is asked of return addresses, the other of entries. */
+static uint64_t ask_once(struct unwind_table *table, uint64_t place, bool after_call)
 {
-    const struct map_slot *known = map_find(&table->call_targets, table_key(place, true));
+    const struct map_slot *known = map_find(&table->answers, table_key(place, after_call));
     if (known)
         return known->number;
-    uint64_t target = trace_call_target(&table->code, place);
-    map_put(&table->call_targets, table_key(place, true))->number = target;
+    uint64_t answer =
+        after_call ? trace_call_target(&table->code, place) : trace_jumps_on(&table->code, place);
+    map_put(&table->answers, table_key(place, after_call))->number = answer;
     update_footprint(table);
-    return target;
+    return answer;
+}
+
+uint64_t table_call_target(struct unwind_table *table, uint64_t place)
+{
+    return ask_once(table, place, true);
+}
+
+bool table_jumps_on(struct unwind_table *table, uint64_t entry)
+{
+    return ask_once(table, entry, false);
 }

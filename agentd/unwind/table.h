@@ -33,7 +33,7 @@ struct unwind_table {
     bool sought_others, is_go; /* the other sources are opened when .eh_frame first fails */
     struct go_table go;
     struct map distinct_rules; /* from a hash to an index into `rules`, plus 1 */
-    struct map call_targets;
+    struct map answers;
     size_t lookups, symbols_size;       /* what was read since the pages were released */
     struct footprint footprint, *total; /* the table keeps its share of the total up to date */
     LIST_ENTRY(unwind_table) link;
@@ -65,5 +65,6 @@ static inline const struct rule *table_rule(struct unwind_table *table, uint64_t
 /* The step for RULE_EXPRESSIONS. */
 Pb__StackEnd table_step(struct unwind_table *table, uint64_t place, bool after_call,
                         struct state *state);
-/* trace_call_target(), remembered. */
+/* trace_call_target() and trace_jumps_on(), remembered. */
 uint64_t table_call_target(struct unwind_table *table, uint64_t place);
+bool table_jumps_on(struct unwind_table *table, uint64_t entry);

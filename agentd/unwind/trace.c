@@ -8,7 +8,9 @@
 #define PROLOGUE_DISTANCE 4096
 #define PROLOGUE_ATTEMPTS 6
 #define START_LENGTH 48
-#define NO_GOAL UINT64_MAX
+/* Goals other than a place. */
+#define ANY_RETURN UINT64_MAX
+#define ANY_TAIL_JUMP (UINT64_MAX - 1)
 
 static void note_read(struct code *code, uint64_t at)
 {
@@ -100,7 +102,9 @@ static bool follow(struct search *search, struct path *path, struct rule *rule)
             return false;
         case FLOW_TAIL_CALL:
         case FLOW_RETURN:
-            return search->goal == NO_GOAL && machine_rule_at_return(&path->machine, rule);
+            return search->goal == ANY_RETURN && machine_rule_at_return(&path->machine, rule);
+        case FLOW_COMPUTED_JUMP:
+            return search->goal == ANY_TAIL_JUMP && !path->calls;
         default:
             return false;
         }
@@ -125,7 +129,7 @@ bool trace_to_return(struct code *code, uint64_t at, bool after_call, struct rul
     machine_init(&path.machine, code->arch);
     if (after_call)
         machine_call(&path.machine);
-    return explore(code, path, NO_GOAL, rule);
+    return explore(code, path, ANY_RETURN, rule);
 }
 
 bool trace_from_entry(struct code *code, uint64_t entry, uint64_t at, struct rule *rule)
@@ -133,6 +137,12 @@ bool trace_from_entry(struct code *code, uint64_t entry, uint64_t at, struct rul
     struct path path = {.at = entry};
     machine_init_at_entry(&path.machine, code->arch);
     return explore(code, path, at, rule);
+}
+
+bool trace_jumps_on(struct code *code, uint64_t entry)
+{
+    struct rule unused;
+    return trace_from_entry(code, entry, ANY_TAIL_JUMP, &unused);
 }
 
 static bool pushes_frame_pointer(struct code *code, uint64_t at)
