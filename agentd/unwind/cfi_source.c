@@ -1,7 +1,8 @@
 /*
- * Without .eh_frame_hdr, which `gcc -static` leaves out, libdw reads entries in turn and keeps them
- * all. It reads .debug_frame in the same way, after inflating every other debug section. So both
- * are given to it as a small ELF image: headers, a search table, then the entries as .eh_frame.
+ * Where libdw finds no search table, it reads entries in turn and keeps them all. That is so if
+ * .eh_frame_hdr is missing (gcc -static), or comes second among the sections (gold), and always
+ * for .debug_frame, which it opens only with every other debug section. So it is given an image:
+ * the binary without its sections, or else made-up headers, a search table and the entries.
  */
 #include "agentd/unwind/cfi_source.h"
 
@@ -11,6 +12,7 @@
 #include <sys/mman.h>
 
 #define DEBUG_FRAME_LIMIT (4 * MIB)
+#define USES_PER_HANDLE 128
 #define FDE_LIMIT (512 * KIB)
 /* An FDE and its row in the search table take about this many times the row's size. */
 #define BYTES_PER_TABLE_BYTE 8
@@ -115,20 +117,51 @@ static uint8_t *create_image(struct cfi_source *source, Elf *elf, struct cursor 
 static void open_image(struct cfi_source *source)
 {
     source->elf = elf_open_memory(source->image, source->image_size);
-    source->cfi = dwarf_getcfi_elf(source->elf);
+}
+
+/* The size of .eh_frame_hdr, or 0 unless it has the kind of search table that linkers write. */
+static size_t search_table_size(Elf *elf)
+{
+    GElf_Phdr segment;
+    size_t index = 0;
+    if (!elf_next_segment(elf, PT_GNU_EH_FRAME, &index, &segment))
+        return 0;
+    struct cursor table = elf_bytes(elf, segment.p_offset, segment.p_filesz);
+    size_t size = cursor_left(&table);
+    const uint8_t *encodings = cursor_take(&table, 4);
+    bool usable = encodings && encodings[2] == DW_EH_PE_udata4 &&
+                  encodings[3] == (DW_EH_PE_datarel | DW_EH_PE_sdata4) && size > 12;
+    return usable ? size : 0;
+}
+
+static void map_without_sections(struct cfi_source *source, Elf *elf, int fd)
+{
+    size_t size = 0, page = (size_t)getpagesize();
+    elf_rawfile(elf, &size);
+    void *image = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (image == MAP_FAILED)
+        return;
+    *source = (struct cfi_source){.image = image, .image_size = size, .private_size = page};
+    if (mprotect(image, page, PROT_READ | PROT_WRITE) < 0)
+        return;
+    Elf32_Ehdr *narrow = image;
+    Elf64_Ehdr *wide = image;
+    if (gelf_getclass(elf) == ELFCLASS32)
+        narrow->e_shoff = narrow->e_shnum = narrow->e_shstrndx = 0;
+    else
+        wide->e_shoff = wide->e_shnum = wide->e_shstrndx = 0;
+    open_image(source);
 }
 
 void cfi_source_init_eh_frame(struct cfi_source *source, Elf *elf, int fd)
 {
-    GElf_Phdr table;
-    GElf_Shdr header;
-    size_t index = 0;
-    /* A linker that cannot sort the entries writes the table's header alone. */
-    if (elf_next_segment(elf, PT_GNU_EH_FRAME, &index, &table) && table.p_filesz > 12) {
-        *source = (struct cfi_source){.cfi = dwarf_getcfi_elf(elf),
-                                      .size = table.p_filesz * BYTES_PER_TABLE_BYTE};
+    size_t table_size = search_table_size(elf);
+    if (table_size) {
+        map_without_sections(source, elf, fd);
+        source->size = table_size * BYTES_PER_TABLE_BYTE;
         return;
     }
+    GElf_Shdr header;
     if (!elf_section(elf, ".eh_frame", &header))
         return;
     struct cursor entries = elf_section_stored(elf, &header);
@@ -156,6 +189,19 @@ void cfi_source_init_debug_frame(struct cfi_source *source, int fd)
         return;
     convert_debug_frame(memcpy(room, entries.at, size), size);
     open_image(source);
+}
+
+/*
+ * libdw keeps each FDE that it has read in a tree, which only grows, and is soon slower to search
+ * than the file's own table. So the handle is replaced every so often.
+ */
+Dwarf_CFI *cfi_source_use(struct cfi_source *source)
+{
+    if (source->elf && source->uses++ % USES_PER_HANDLE == 0) {
+        dwarf_cfi_end(source->cfi);
+        source->cfi = dwarf_getcfi_elf(source->elf);
+    }
+    return source->cfi;
 }
 
 void cfi_source_release_pages(struct cfi_source *source)

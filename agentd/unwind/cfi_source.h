@@ -7,10 +7,10 @@
 
 /* All zeroes is one with nothing in it. */
 struct cfi_source {
+    Elf *elf; /* of the image */
     Dwarf_CFI *cfi;
+    unsigned uses;
     size_t size; /* roughly, of the file's pages that look-ups can touch */
-    /* What libdw reads instead of the binary, if that has no search table. */
-    Elf *elf;
     uint8_t *image;
     size_t image_size;
     size_t private_size; /* the image's first part; the rest maps the file */
@@ -18,6 +18,8 @@ struct cfi_source {
 
 void cfi_source_init_eh_frame(struct cfi_source *source, Elf *elf, int fd);
 void cfi_source_init_debug_frame(struct cfi_source *source, int fd);
+/* NULL if there is none. It lasts until the next call. */
+Dwarf_CFI *cfi_source_use(struct cfi_source *source);
 /* Gives back the file's pages in the image. They return when they are next read. */
 void cfi_source_release_pages(struct cfi_source *source);
 void cfi_source_deinit(struct cfi_source *source);

@@ -5,10 +5,9 @@
 
 #include <sys/mman.h>
 
-/* What libelf and libdw allocate: to open a file, and for each FDE that they keep. */
+/* What libelf and libdw allocate for a file, and what libelf keeps of a replaced handle, by use. */
 #define OPEN_COST (24 * KIB)
-#define FDE_COST 96
-#define FDE_SIZE 32 /* a small one, in the file */
+#define USE_COST 2
 /* Symbols are searched in turn, for the few places that nothing else explains. */
 #define SYMBOLS_LIMIT (4 * MIB)
 
@@ -16,20 +15,34 @@ static void update_footprint(struct unwind_table *table)
 {
     size_t slots = table->places.capacity + table->distinct_rules.capacity +
                    table->answers.capacity + table->code.chunks_read.capacity;
-    size_t fdes = MIN(table->places.count,
-                      (table->eh_frame.size + table->debug_frame.private_size) / FDE_SIZE);
-    size_t searched = table->eh_frame.size + (table->is_go ? table->go.size : 0);
+    size_t chunks = table->code.chunks_read.count + table->chunks_searched.count;
     struct footprint now = {
-        .heap = OPEN_COST + slots * sizeof(struct map_slot) + fdes * FDE_COST +
+        .heap = OPEN_COST + slots * sizeof(struct map_slot) +
                 table->rules.capacity * sizeof(struct rule) + table->eh_frame.private_size +
-                table->debug_frame.private_size,
-        /* A look-up touches the search table and an entry. */
-        .pages = MIN(searched + CHUNK_SIZE, table->lookups * 2 * CHUNK_SIZE) +
-                 table->code.chunks_read.count * CHUNK_SIZE + table->symbols_size,
+                table->debug_frame.private_size +
+                ((size_t)table->eh_frame.uses + table->debug_frame.uses) * USE_COST,
+        /* With any of them come the headers, and the top of the search table. */
+        .pages = (chunks ? chunks + 2 : 0) * CHUNK_SIZE + table->symbols_size,
     };
     table->total->heap += now.heap - table->footprint.heap;
     table->total->pages += now.pages - table->footprint.pages;
     table->footprint = now;
+}
+
+/* Tables are in the order of the code, so the place tells roughly which part of them is read. */
+static void note_search(struct unwind_table *table, uint64_t place)
+{
+    uint64_t chunks = (table->eh_frame.size + (table->is_go ? table->go.size : 0)) / CHUNK_SIZE;
+    map_put(&table->chunks_searched, place / (table->text_size / (chunks + 1) + 2));
+}
+
+static uint64_t text_size(Elf *elf)
+{
+    uint64_t size = 0;
+    GElf_Phdr segment;
+    for (size_t index = 0; elf_next_segment(elf, PT_LOAD, &index, &segment);)
+        size += segment.p_flags & PF_X ? segment.p_filesz : 0;
+    return MIN(size, UINT32_MAX);
 }
 
 struct unwind_table *table_create(struct binary *binary, const struct arch *arch,
@@ -43,9 +56,10 @@ struct unwind_table *table_create(struct binary *binary, const struct arch *arch
         elf_close(&table->elf);
     if (table->elf) {
         table->code.bytes = elf_bytes(table->elf, 0, UINT64_MAX);
+        table->text_size = text_size(table->elf);
         cfi_source_init_eh_frame(&table->eh_frame, table->elf, binary->fd);
     }
-    if (table->eh_frame.image) /* indexing read every entry */
+    if (table->eh_frame.private_size > CHUNK_SIZE) /* indexing read a great many entries */
         table_release_pages(table);
     update_footprint(table);
     return table;
@@ -62,6 +76,7 @@ void table_destroy(struct unwind_table *table)
     map_deinit(&table->distinct_rules);
     map_deinit(&table->answers);
     map_deinit(&table->code.chunks_read);
+    map_deinit(&table->chunks_searched);
     VEC_DEINIT(&table->rules);
     free(table);
 }
@@ -72,7 +87,8 @@ void table_release_pages(struct unwind_table *table)
     madvise((void *)table->code.bytes.at, cursor_left(&table->code.bytes), MADV_DONTNEED);
     cfi_source_release_pages(&table->eh_frame);
     map_deinit(&table->code.chunks_read);
-    table->lookups = table->symbols_size = 0;
+    map_deinit(&table->chunks_searched);
+    table->symbols_size = 0;
     update_footprint(table);
 }
 
@@ -104,7 +120,7 @@ static bool rule_from_tables(struct unwind_table *table, uint64_t address, struc
 {
     const struct arch *arch = table->code.arch;
     uint64_t end = 0;
-    bool found = cfi_rule(table->eh_frame.cfi, arch, address, rule, &end);
+    bool found = cfi_rule(cfi_source_use(&table->eh_frame), arch, address, rule, &end);
     if (!found && !table->sought_others) {
         table->sought_others = true;
         table->is_go = go_table_init(&table->go, table->elf);
@@ -112,7 +128,7 @@ static bool rule_from_tables(struct unwind_table *table, uint64_t address, struc
         if (!table->is_go)
             cfi_source_init_debug_frame(&table->debug_frame, table->binary->fd);
     }
-    found = found || cfi_rule(table->debug_frame.cfi, arch, address, rule, &end) ||
+    found = found || cfi_rule(cfi_source_use(&table->debug_frame), arch, address, rule, &end) ||
             (table->is_go && go_rule(&table->go, arch, address, rule));
     *ends = end == address + 1;
     return found;
@@ -191,7 +207,7 @@ static struct rule derive_rule(struct unwind_table *table, uint64_t place, bool 
 
 const struct rule *table_find_rule(struct unwind_table *table, uint64_t place, bool after_call)
 {
-    table->lookups++;
+    note_search(table, place);
     struct rule rule = derive_rule(table, place, after_call);
     return table_set_rule(table, place, after_call, &rule);
 }
@@ -201,8 +217,11 @@ Pb__StackEnd table_step(struct unwind_table *table, uint64_t place, bool after_c
 {
     uint64_t address = 0;
     elf_offset_to_address(table->elf, place - after_call, &address);
-    Pb__StackEnd status = cfi_step(table->eh_frame.cfi, address, state);
-    return status == END(NO_RULE) ? cfi_step(table->debug_frame.cfi, address, state) : status;
+    note_search(table, place);
+    update_footprint(table);
+    Pb__StackEnd status = cfi_step(cfi_source_use(&table->eh_frame), address, state);
+    return status == END(NO_RULE) ? cfi_step(cfi_source_use(&table->debug_frame), address, state)
+                                  : status;
 }
 
 /* Both questions share a map: one is asked of return addresses, the other of entries. */

@@ -34,7 +34,10 @@ struct unwind_table {
     struct go_table go;
     struct map distinct_rules; /* from a hash to an index into `rules`, plus 1 */
     struct map answers;
-    size_t lookups, symbols_size;       /* what was read since the pages were released */
+    uint64_t text_size;
+    /* What was read since the pages were released, besides code. */
+    struct map chunks_searched;
+    size_t symbols_size;
     struct footprint footprint, *total; /* the table keeps its share of the total up to date */
     LIST_ENTRY(unwind_table) link;
 };

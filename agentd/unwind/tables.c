@@ -1,7 +1,7 @@
 #include "agentd/unwind/tables.h"
 
-#define HEAP_BUDGET (5 * MIB)
-#define PAGE_BUDGET (6 * MIB)
+#define HEAP_BUDGET (4 * MIB)
+#define PAGE_BUDGET (7 * MIB)
 
 void tables_remove(struct unwind_table *table)
 {

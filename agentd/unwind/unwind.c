@@ -4,6 +4,8 @@
 
 /* More than the kernel puts on the stack for a signal, with the largest vector state. */
 #define SIGNAL_FRAME_LIMIT (16 * KIB)
+#define PREFETCH_DISTANCE 1024
+#define CACHE_LINE 64
 
 struct unwinder {
     const struct arch *arch;
@@ -149,11 +151,22 @@ static Pb__StackEnd step_on_evidence(struct walk *walk)
     return step(walk, &rule);
 }
 
+/* The copy is cold, and each read depends on the last. Returns how much of it is on its way. */
+static inline size_t prefetch_stack(const struct state *state, size_t fetched)
+{
+    size_t at = state_sp(state) - state->stack_address;
+    size_t wanted = MIN(at + PREFETCH_DISTANCE, state->stack_size);
+    for (fetched = MAX(fetched, at); fetched < wanted; fetched += CACHE_LINE)
+        __builtin_prefetch(state->stack + fetched);
+    return fetched;
+}
+
 static Pb__StackEnd walk_frames(struct walk *walk, struct unwind_output *output)
 {
     Pb__StackEnd status = STEPPED;
-    size_t count = 0;
+    size_t count = 0, fetched = 0;
     while (status == STEPPED) {
+        fetched = prefetch_stack(&walk->state, fetched);
         if (!locate_pc(walk)) {
             status = END(NO_MAPPING);
             break;
