@@ -109,6 +109,8 @@ static struct rule frame_rule(const struct arch *arch, unsigned base, uint64_t s
     struct rule rule = {.base = (uint8_t)base, .cfa_offset = (int32_t)size};
     if (base == arch->fp)
         rule_save(&rule, arch->fp, -2 * (int64_t)arch->word);
+    /* Where calls push nothing, a frame record can be anywhere in its frame. */
+    rule.flags = arch->call_pushes ? 0 : RULE_LOOSE_SP;
     rule_save(&rule, arch->link, -(int64_t)arch->word);
     return rule;
 }
@@ -147,7 +149,7 @@ static bool suggest_for_generated(const struct walk *walk, struct rule *rule)
     bool framed = has_frame_record(walk);
     /* If it could have a frame or none, a wrong choice would skip a caller or invent one. */
     if (examine_frameless(walk, rule, &caller) && can_go_anywhere(&caller))
-        return !framed;
+        return !framed && caller.site.table;
     *rule = frame_rule(arch, arch->fp, 2 * arch->word);
     return framed;
 }

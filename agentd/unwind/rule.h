@@ -22,6 +22,7 @@ enum rule_flag {
     RULE_INTERRUPTS = 2,  /* the caller made no call: its pc is exact */
     RULE_TRAMPOLINE = 4,  /* a return address here was planted, and follows no call */
     RULE_AFTER_CLONE = 8, /* a root, if the system call's result is 0 */
+    RULE_LOOSE_SP = 16,   /* the caller's stack pointer is at the CFA or above it */
 };
 
 /* It has no padding, so that equal rules are equal bytes. */

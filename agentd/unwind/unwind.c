@@ -69,6 +69,7 @@ static inline Pb__StackEnd return_to_caller(struct walk *walk, uint8_t flags, ui
     state->registers.pc = pc;
     state->registers.known &= ~REGISTER_BIT(link);
     walk->after_call = !(flags & RULE_INTERRUPTS);
+    walk->loose_sp = flags & RULE_LOOSE_SP;
     return STEPPED;
 }
 
@@ -141,6 +142,21 @@ static inline const struct rule *rule_for(struct walk *walk)
     return rule->kind == RULE_NONE ? NULL : rule;
 }
 
+/* Without the stack pointer, a frame is found from where its rule puts the frame record. */
+static Pb__StackEnd step_from_record(struct walk *walk, const struct rule *rule)
+{
+    unsigned fp = walk->state.arch->fp;
+    if (rule->kind == RULE_ROOT)
+        return END(WHOLE);
+    if (rule->kind != RULE_OFFSETS || !(rule->saved & REGISTER_BIT(fp)))
+        return END(NO_RULE);
+    struct rule rebased = *rule;
+    rebased.flags |= RULE_FROM_CODE;
+    rebased.base = (uint8_t)fp;
+    rebased.cfa_offset = -rule_slot(rule, fp);
+    return step(walk, &rebased);
+}
+
 static Pb__StackEnd step_on_evidence(struct walk *walk)
 {
     struct rule rule;
@@ -164,7 +180,7 @@ static inline size_t prefetch_stack(const struct state *state, size_t fetched)
 static Pb__StackEnd walk_frames(struct walk *walk, struct unwind_output *output)
 {
     Pb__StackEnd status = STEPPED;
-    size_t count = 0, fetched = 0;
+    size_t count = 0, confirmed = 0, fetched = 0;
     while (status == STEPPED) {
         fetched = prefetch_stack(&walk->state, fetched);
         if (!locate_pc(walk)) {
@@ -179,9 +195,14 @@ static Pb__StackEnd walk_frames(struct walk *walk, struct unwind_output *output)
         bool called = walk->after_call && !(rule && (rule->flags & RULE_TRAMPOLINE));
         output->frames[count++] =
             (struct frame){walk->site.mapping->binary, walk->site.place - called};
-        status = rule ? step(walk, rule) : step_on_evidence(walk);
+        if (walk->site.table)
+            confirmed = count;
+        status = !rule            ? step_on_evidence(walk)
+                 : walk->loose_sp ? step_from_record(walk, rule)
+                                  : step(walk, rule);
     }
-    output->count = count;
+    /* Calls within generated code cannot be checked, so a chain of them that breaks is dropped. */
+    output->count = status == END(NO_RULE) ? MIN(count, confirmed + 1) : count;
     return status;
 }
 
@@ -209,7 +230,7 @@ void unwinder_walk(struct unwinder *unwinder, const struct unwind_input *input,
     walk.state.stack_size = input->stack_size;
     walk.state.past_copy = input->window_full ? END(WINDOW) : END(UNREADABLE);
     walk.site = (struct site){0};
-    walk.after_call = false;
+    walk.after_call = walk.loose_sp = false;
     walk.tables = &unwinder->tables;
     walk.space = input->space;
     walk.code_mask = code_mask(arch, input->space);

@@ -7,6 +7,7 @@ struct walk {
     struct state state;
     struct site site; /* of the pc */
     bool after_call;  /* the pc is a return address */
+    bool loose_sp;    /* see RULE_LOOSE_SP */
     struct tables *tables;
     const struct address_space *space;
     uint64_t code_mask; /* takes the signature off a return address */

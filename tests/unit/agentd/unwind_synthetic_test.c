@@ -22,7 +22,7 @@ enum {
 struct scene {
     struct unwinder *unwinder;
     struct binary binary;
-    struct mapping mapping;
+    struct mapping mappings[2];
     struct registers registers;
     uint64_t stack[1024];
     struct unwind_output output;
@@ -40,7 +40,7 @@ static struct scene *scene_create(const struct arch *arch, const char *compile)
     scene->binary.fd = open(path, O_RDWR | O_CLOEXEC);
     unlink(path);
     uint64_t size = (uint64_t)lseek(scene->binary.fd, 0, SEEK_END);
-    scene->mapping = (struct mapping){BASE, BASE + size, 0, &scene->binary};
+    scene->mappings[0] = (struct mapping){BASE, BASE + size, 0, &scene->binary};
     scene->registers.known = arch->call_pushes ? 0xffff : UINT32_MAX;
     scene->registers.value[arch->sp] = STACK;
     return scene;
@@ -57,7 +57,8 @@ static int scene_destroy(void **state)
 
 static void walk(struct scene *scene, uint64_t pc, size_t words)
 {
-    struct address_space space = {.mappings = {&scene->mapping, 1, 1}};
+    struct address_space space = {
+        .mappings = {scene->mappings, scene->mappings[1].binary ? 2 : 1, 2}};
     scene->registers.pc = pc;
     struct unwind_input input = {.space = &space,
                                  .registers = &scene->registers,
@@ -132,6 +133,23 @@ static void aarch64_passes_a_signal(void **state)
     ASSERT_STACK(scene, OTHER_STACK, PLACE(4), PLACE(6), PLACE(5), PLACE(3) - 1);
 }
 
+static void aarch64_passes_generated_code_by_its_frame_records(void **state)
+{
+    struct scene *scene = *state;
+    struct binary generated = {.kind = PB__MODULE_KIND__MODULE_KIND_ANONYMOUS, .fd = -1};
+    uint64_t code = BASE + 0x100000;
+    scene->mappings[1] = (struct mapping){code, code + 4096, code - BASE, &generated};
+    uint64_t stack[] = {STACK + 32, code + 64, 0, 0, STACK + 80, PLACE(7), 0, 0, 0, 0, 0, PLACE(1)};
+    memcpy(scene->stack, stack, sizeof(stack));
+    scene->registers.value[FP] = STACK;
+    scene->registers.value[LR] = 0;
+    walk(scene, code, 16);
+    ASSERT_STACK(scene, WHOLE, code, code + 63, PLACE(7) - 1, PLACE(1) - 1);
+    scene->stack[5] = PLACE(2); /* that call goes elsewhere, so the chain proves nothing */
+    walk(scene, code, 16);
+    ASSERT_STACK(scene, NO_RULE, code);
+}
+
 static void says_why_a_stack_ends(void **state)
 {
     struct scene *scene = *state;
@@ -167,8 +185,8 @@ static void keeps_few_of_thousands_of_binaries(void **state)
     struct scene *scene = *state;
     static struct binary binaries[3000];
     for (size_t i = 0; i < 2 * COUNT_OF(binaries); i++) {
-        scene->mapping.binary = &binaries[i % COUNT_OF(binaries)];
-        scene->mapping.binary->fd = scene->binary.fd;
+        scene->mappings->binary = &binaries[i % COUNT_OF(binaries)];
+        scene->mappings->binary->fd = scene->binary.fd;
         walk(scene, PLACE(4), 10);
         assert_int_equal(scene->output.end, END(WHOLE));
     }
@@ -188,7 +206,7 @@ static int create_native(void **state)
 static void survives_damaged_files_and_random_stacks(void **state)
 {
     struct scene *scene = *state;
-    uint32_t size = (uint32_t)(scene->mapping.end - BASE);
+    uint32_t size = (uint32_t)(scene->mappings->end - BASE);
     size_t deepest = 0;
     for (int round = 0; round < 150; round++) {
         for (size_t i = 0; i < 64; i++)
@@ -219,6 +237,7 @@ int main(void)
         ON_AARCH64(aarch64_passes_a_leaf_bare_code_and_a_signed_address),
         ON_AARCH64(aarch64_prefers_the_link_register_until_it_is_saved),
         ON_AARCH64(aarch64_passes_a_signal),
+        ON_AARCH64(aarch64_passes_generated_code_by_its_frame_records),
         ON_AARCH64(says_why_a_stack_ends),
         ON_AARCH64(needs_no_section_headers),
         ON_AARCH64(keeps_few_of_thousands_of_binaries),

@@ -58,3 +58,15 @@ plt_stub:
 sigreturn:
     mov x8, #139
     svc #0
+
+    PLACE(7, 3)
+enters_generated_code:
+    .cfi_startproc
+    stp x29, x30, [sp, #-32]!
+    .cfi_def_cfa_offset 32
+    .cfi_offset x29, -32
+    .cfi_offset x30, -24
+    mov x29, sp
+    blr x0
+    brk #0
+    .cfi_endproc

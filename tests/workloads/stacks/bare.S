@@ -51,7 +51,7 @@ FUNCTION(own_caller)
     ret
     .cfi_endproc
 END(own_caller)
-#else
+#elif defined(__aarch64__)
 FUNCTION(bare_leaf)
 1:  subs x0, x0, #1
     b.ne 1b
