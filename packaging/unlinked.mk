@@ -5,6 +5,8 @@
 UNLINKED := getaddrinfo freeaddrinfo getprotobynumber getservbyname
 # libdw's disassemblers.
 UNLINKED += i386_disasm x86_64_disasm bpf_disasm riscv_disasm
+# libdw's back ends for processors whose files the unwinder never opens.
+UNLINKED += $(addsuffix _init,alpha arm bpf csky ia64 m68k ppc ppc64 riscv s390 sh sparc)
 # zstd's strategies for the levels above 3.
 UNLINKED += ZSTD_dedicatedDictSearch_lazy_loadDictionary ZSTD_insertAndFindFirstIndex \
 	ZSTD_row_update ZSTD_updateTree \
