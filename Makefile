@@ -86,5 +86,6 @@ clean:
 
 include packaging/unlinked.mk
 include packaging/cross.mk
+include client/remote/embedded.mk
 include tests/tests.mk
 include tests/workloads/names/names.mk

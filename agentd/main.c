@@ -1,4 +1,5 @@
 #include "agentd/serve/relay.h"
+#include "agentd/serve/verify.h"
 #include "common/base.h"
 
 #include <stdio.h>
@@ -7,13 +8,18 @@
 static const char usage[] = "Sonde's agent. The client, `sonde`, puts it on a target and runs it.\n"
                             "\n"
                             "Usage: sonde-agentd serve DIRECTORY   record, on stdin and stdout\n"
+                            "           [--login-pid PID]          launch as that process's user\n"
+                            "       sonde-agentd verify SHA256     check its own file\n"
                             "       sonde-agentd --version\n";
 
 int main(int argc, char **argv)
 {
     const char *command = argc > 1 ? argv[1] : "";
-    if (argc == 3 && strcmp(command, "serve") == 0)
-        return relay_main(argv[2]);
+    pid_t login = argc == 5 && strcmp(argv[3], "--login-pid") == 0 ? atoi(argv[4]) : 0;
+    if ((argc == 3 || login > 0) && strcmp(command, "serve") == 0)
+        return relay_main(argv[2], login);
+    if (argc == 3 && strcmp(command, "verify") == 0)
+        return verify_main(argv[2]);
     if (strcmp(command, "--version") == 0)
         return puts("sonde-agentd " SONDE_VERSION) < 0;
     bool asked = strcmp(command, "--help") == 0;

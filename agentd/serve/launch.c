@@ -1,5 +1,6 @@
 #include "agentd/serve/launch.h"
 
+#include "agentd/host/login.h"
 #include "common/clock.h"
 
 #include <errno.h>
@@ -14,7 +15,7 @@
 
 struct verdict {
     int code;
-    bool in_exec; /* else in chdir */
+    bool in_login, in_exec; /* else in chdir */
 };
 
 /* The command's ends of its standard streams. */
@@ -100,8 +101,20 @@ static struct error *open_streams(struct launch *launch, const Pb__Launch *reque
     return NULL;
 }
 
+static void become_user(const struct login *login, int verdict_fd)
+{
+    /* Or the command could not open its own /dev/stdout. */
+    for (int i = 0; i < STDIO_COUNT; i++)
+        (void)!fchown(i, login->user, (gid_t)-1);
+    if (login_become(login))
+        return;
+    (void)!write(verdict_fd, &(struct verdict){errno, true, false}, sizeof(struct verdict));
+    _exit(1);
+}
+
 static _Noreturn void become_command(const Pb__Launch *request, const struct ends *ends,
-                                     const struct rlimit *files, int gate, int verdict_fd)
+                                     const struct rlimit *files, const struct login *login,
+                                     int gate, int verdict_fd)
 {
     /* The agent's handlers must not run here, nor its ignoring of SIGPIPE be passed on. */
     static const int handled[] = {SIGPIPE, SIGCHLD, SIGTERM, SIGHUP, SIGINT};
@@ -113,6 +126,8 @@ static _Noreturn void become_command(const Pb__Launch *request, const struct end
     for (int i = 0; i < STDIO_COUNT; i++)
         dup2(ends->stdio[i], i);
     setrlimit(RLIMIT_NOFILE, files);
+    if (login->environment.count)
+        become_user(login, verdict_fd);
     prctl(PR_SET_PDEATHSIG, SIGHUP);
 
     char **arguments = xcalloc(request->n_arguments + 1, sizeof(char *));
@@ -136,11 +151,14 @@ static _Noreturn void become_command(const Pb__Launch *request, const struct end
 }
 
 struct error *launch_prepare(struct launch *launch, const Pb__Launch *request,
-                             struct channels *channels, const struct rlimit *files)
+                             struct channels *channels, const struct rlimit *files, pid_t login_pid)
 {
     *launch = (struct launch){.gate = -1, .verdict = -1, .terminal = -1};
     if (!request->n_arguments || request->n_stdio != STDIO_COUNT)
         return error_new("the client sent no command to run");
+    AUTO(login_deinit) struct login login = {.directory = -1};
+    if (login_pid)
+        TRY(login_read(login_pid, &login));
     AUTO(ends_close) struct ends ends = {{-1, -1, -1}, -1};
     TRY(open_streams(launch, request, channels, &ends));
     int gate[2], verdict[2];
@@ -151,7 +169,7 @@ struct error *launch_prepare(struct launch *launch, const Pb__Launch *request,
         return error_errno("cannot start a process");
     if (pid == 0) {
         close(gate[1]);
-        become_command(request, &ends, files, gate[0], verdict[1]);
+        become_command(request, &ends, files, &login, gate[0], verdict[1]);
     }
     close(gate[0]);
     close(verdict[1]);
@@ -174,6 +192,9 @@ struct error *launch_release(struct launch *launch, const Pb__Launch *request, u
     AUTO_FREE char *name =
         bytes_to_string(verdict.in_exec ? request->arguments[0] : request->directory);
     errno = verdict.code;
+    if (verdict.in_login)
+        return error_advise(error_errno("cannot become the login user again"),
+                            "launch the command without --sudo");
     if (!verdict.in_exec)
         return error_advise(error_errno("cannot enter %s on the target", name), "check --cwd");
     bool absent = verdict.code == ENOENT || verdict.code == ENOTDIR;

@@ -62,16 +62,16 @@ static void copy_both_ways(int socket)
     }
 }
 
-static _Noreturn void become_session(int socket, int directory)
+static _Noreturn void become_session(int socket, int directory, pid_t login)
 {
     setsid();
     AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     dup2(null, STDIN_FILENO);
     dup2(null, STDOUT_FILENO);
-    _exit(session_run(socket, directory));
+    _exit(session_run(socket, directory, login));
 }
 
-int relay_main(const char *path)
+int relay_main(const char *path, pid_t login)
 {
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGCHLD, SIG_DFL);
@@ -83,7 +83,7 @@ int relay_main(const char *path)
         err(EXIT_FAILURE, "cannot start a process");
     close(sockets[session ? 1 : 0]);
     if (session == 0)
-        become_session(sockets[1], directory);
+        become_session(sockets[1], directory, login);
 
     copy_both_ways(sockets[0]);
     close(sockets[0]);

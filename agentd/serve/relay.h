@@ -5,5 +5,7 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 /* Returns the exit status. `directory` is the agent's private one. */
-int relay_main(const char *directory);
+int relay_main(const char *directory, pid_t login);

@@ -28,6 +28,7 @@ struct session {
     enum phase phase;
     int directory;
     struct rlimit files;
+    pid_t login; /* the shell that ran sudo, or 0 */
     struct event_base *base;
     struct bufferevent *link;
     struct evbuffer *output;
@@ -150,7 +151,8 @@ static struct error *prepare_command(struct session *session, const Pb__Launch *
     session->channels = channels_create(session->base, session->output,
                                         (struct channel_hooks){session, advance, NULL});
     watch(session, SIGCHLD, EV_SIGNAL, on_child);
-    TRY(launch_prepare(&session->launch, request, session->channels, &session->files));
+    TRY(launch_prepare(&session->launch, request, session->channels, &session->files,
+                       session->login));
     VEC_PUSH(pids, (uint32_t)session->launch.pid);
     return NULL;
 }
@@ -287,12 +289,13 @@ static void on_link_end(struct bufferevent *link, short what, void *context)
     event_base_loopbreak(((struct session *)context)->base);
 }
 
-int session_run(int socket, int directory)
+int session_run(int socket, int directory, pid_t login)
 {
     /* What it holds lasts until the process ends, which is the quickest way to release it. */
     static struct session session;
     session = (struct session){.directory = directory,
                                .files = self_prepare(),
+                               .login = login,
                                .base = event_base_new(),
                                .launch.terminal = -1};
     if (!session.base) {

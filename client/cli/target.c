@@ -1,9 +1,60 @@
 #include "client/cli/target.h"
 
-const GOptionEntry target_options[] = {G_OPTION_ENTRY_NULL};
+#include "client/cli/console.h"
+#include "client/cli/values.h"
+#include "common/clock.h"
+
+#define DEFAULT_TIMEOUT_S 20
+#define LONGEST_TIMEOUT_S 86400
+
+static struct remote_options given;
+static gboolean given_sudo;
+static char *given_timeout;
+
+const GOptionEntry target_options[] = {
+    OPTION_VALUE("via", 0, &given.via, "PREFIX",
+                 "instead of TARGET: a command such that `PREFIX sh` is a shell there"),
+    OPTION_VALUE("ssh-config", 0, &given.ssh_config, "FILE", "use this instead of ~/.ssh/config"),
+    OPTION_LIST("identity", 'i', &given.identities, "KEY", "a private key to log in with"),
+    OPTION_FLAG("sudo", 0, &given_sudo, "run the agent as root; a command keeps the login's user"),
+    OPTION_VALUE("sudo-user", 0, &given.sudo_user, "USER", "run the agent as USER, through sudo"),
+    OPTION_VALUE("agent-path", 0, &given.agent_path, "FILE",
+                 "run this agent, already on the target, and send none"),
+    OPTION_VALUE("connect-timeout", 0, &given_timeout, "DURATION",
+                 "how long each step of reaching the target may take (default: 20)"),
+    G_OPTION_ENTRY_NULL,
+};
+
+static struct error *check_files(void)
+{
+    if (given.ssh_config && strcmp(given.ssh_config, "none") != 0 &&
+        access(given.ssh_config, R_OK) < 0)
+        return error_advise(error_errno("cannot read %s", given.ssh_config), "check --ssh-config");
+    for (char **key = given.identities; key && *key; key++) {
+        if (access(*key, R_OK) < 0)
+            return error_advise(error_errno("cannot read %s", *key), "check -i");
+    }
+    return NULL;
+}
 
 struct error *target_options_read(char *operand, struct remote_options *options)
 {
-    *options = (struct remote_options){.target = operand};
+    if (operand && given.via)
+        return error_new("%s and --via each name a target; give one of them", operand);
+    if (!operand && (given.ssh_config || given.identities))
+        return error_new("--ssh-config and -i are for a TARGET reached over SSH; name one");
+    TRY(check_files());
+    uint64_t timeout_ns = DEFAULT_TIMEOUT_S * NS_PER_S;
+    if (given_timeout)
+        TRY(parse_duration("--connect-timeout", given_timeout, &timeout_ns));
+    if (timeout_ns < NS_PER_S || timeout_ns > LONGEST_TIMEOUT_S * NS_PER_S)
+        return error_new("--connect-timeout must be from a second to a day");
+
+    *options = given;
+    options->target = operand;
+    options->timeout_s = (unsigned)(timeout_ns / NS_PER_S);
+    options->notice = console_notice;
+    if (given_sudo && !given.sudo_user)
+        options->sudo_user = "root";
     return NULL;
 }

@@ -1,40 +1,91 @@
-/* The local route alone: it runs the agent that is beside the client. */
 #include "client/remote/remote.h"
 
-#include <glib.h>
-#include <sys/socket.h>
+#include "client/remote/bootstrap.h"
+#include "client/remote/ssh.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+
+#define MOST_AT_ONCE (256 * KIB)
 
 struct remote {
+    struct link link;
+    struct ssh_pump *pump;
     struct bufferevent *stream;
+    struct event *errors;
+    bool shares_stdio;
+    uint64_t uploaded_bytes;
 };
 
-static void leave_terminal(void *unused)
+static struct error *open_prefix(struct link *link, const char *prefix)
 {
-    setsid();
+    g_autofree char *command = g_strconcat(prefix, " sh", NULL);
+    g_auto(GStrv) words = NULL;
+    if (!g_shell_parse_argv(command, NULL, &words, NULL) || g_strv_length(words) < 2)
+        return error_new("that is not a command; check its quotes, as in --via 'docker exec -i "
+                         "NAME'");
+    return link_spawn(link, (const char *const *)words, 0);
+}
+
+static struct error *open_shell(struct remote *remote, const struct remote_options *options)
+{
+    if (options->target)
+        return ssh_open_shell(options, &remote->link, &remote->pump);
+    if (options->via)
+        return open_prefix(&remote->link, options->via);
+    remote->shares_stdio = !options->sudo_user; /* sudo closes other descriptors */
+    return link_spawn(&remote->link, (const char *[]){"/bin/sh", NULL},
+                      LINK_DETACHED | (remote->shares_stdio ? LINK_SHARES_STDIO : 0));
+}
+
+static void on_errors(evutil_socket_t fd, short what, void *context)
+{
+    struct remote *remote = context;
+    event_del(remote->errors); /* before its descriptor can be closed */
+    link_hear(&remote->link);
+    if (remote->link.errors >= 0)
+        event_add(remote->errors, NULL);
+}
+
+static void hand_to_loop(struct remote *remote, struct event_base *base)
+{
+    struct link *link = &remote->link;
+    remote->stream = bufferevent_socket_new(base, take_fd(&link->data), BEV_OPT_CLOSE_ON_FREE);
+    bufferevent_set_max_single_read(remote->stream, MOST_AT_ONCE);
+    bufferevent_set_max_single_write(remote->stream, MOST_AT_ONCE);
+    evbuffer_prepend(bufferevent_get_input(remote->stream), link->input->str, link->input->len);
+    if (link->errors >= 0) {
+        remote->errors = event_new(base, link->errors, EV_READ, on_errors, remote);
+        event_add(remote->errors, NULL);
+    }
+}
+
+static struct error *explain(struct error *error, const struct remote_options *options)
+{
+    if (error->code == EPIPE && options->via)
+        error = error_advise(error, "check that `%s sh` gives a shell that reads its input",
+                             options->via);
+    else if (error->code == EPIPE && options->target)
+        error = error_advise(error, "check that ssh can run a command there");
+    if (options->target)
+        return error_wrap(error, "cannot reach %s", options->target);
+    return error_wrap(error, options->via ? "cannot reach the target through --via"
+                                          : "cannot start the agent");
 }
 
 struct error *remote_open(struct event_base *base, const struct remote_options *options,
                           struct remote **remote)
 {
-    int sockets[2];
-    if (options->target)
-        return error_new("only this machine can be reached");
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0)
-        return error_errno("cannot create a socket");
-    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
-    g_autofree char *agent = g_strconcat(self, "-agentd", NULL);
-    g_autofree char *directory = g_build_filename(g_get_user_cache_dir(), "sonde-agent", NULL);
-    g_mkdir_with_parents(directory, 0700);
-    const char *words[] = {agent, "serve", directory, NULL};
-    bool started = g_spawn_async_with_pipes_and_fds(
-        NULL, words, NULL, G_SPAWN_DO_NOT_REAP_CHILD, leave_terminal, NULL, sockets[1], sockets[1],
-        -1, (int[]){0, 1, 2}, (int[]){7, 8, 9}, 3, NULL, NULL, NULL, NULL, NULL);
-    close(sockets[1]);
-    if (!started)
-        return error_new("cannot run %s", agent);
-    evutil_make_socket_nonblocking(sockets[0]);
-    *remote = NEW(struct remote);
-    (*remote)->stream = bufferevent_socket_new(base, sockets[0], BEV_OPT_CLOSE_ON_FREE);
+    struct remote *opened = NEW(struct remote);
+    link_init(&opened->link, options->timeout_s);
+    struct error *error = open_shell(opened, options)
+                              ?: bootstrap_run(&opened->link, options, &opened->uploaded_bytes);
+    if (error) {
+        remote_close(opened);
+        return explain(error, options);
+    }
+    hand_to_loop(opened, base);
+    *remote = opened;
     return NULL;
 }
 
@@ -45,22 +96,33 @@ struct bufferevent *remote_stream(struct remote *remote)
 
 bool remote_shares_stdio(const struct remote *remote)
 {
-    return true;
+    return remote->shares_stdio;
 }
 
 uint64_t remote_uploaded_bytes(const struct remote *remote)
 {
-    return 0;
+    return remote->uploaded_bytes;
 }
 
 const char *remote_last_words(struct remote *remote)
 {
-    return "";
+    if (remote->errors)
+        event_del(remote->errors);
+    return link_last_words(&remote->link);
 }
 
 void remote_close(struct remote *remote)
 {
-    if (remote)
+    if (!remote)
+        return;
+    if (remote->errors)
+        event_free(remote->errors);
+    if (remote->stream) {
+        /* libevent would close it only on the loop's next turn. */
+        shutdown(bufferevent_getfd(remote->stream), SHUT_RDWR);
         bufferevent_free(remote->stream);
+    }
+    link_deinit(&remote->link);
+    ssh_pump_destroy(remote->pump);
     free(remote);
 }

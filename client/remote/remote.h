@@ -16,6 +16,9 @@ struct remote_options {
     char *ssh_config;
     char **identities; /* ends with NULL; may be NULL */
     char *agent_path;
+    char *sudo_user;    /* whom the agent runs as; NULL: the login user */
+    unsigned timeout_s; /* for each step of getting there */
+    void (*notice)(const char *format, ...) PRINTF_LIKE(1);
 };
 
 struct remote;
@@ -23,7 +26,8 @@ struct remote;
 /*
  * Returns once the agent is starting, so that the stream's next byte is the agent's first. Every
  * wait has a deadline, but for a question on the terminal. The child processes that it starts are
- * out of reach of the terminal's Ctrl-C by then.
+ * out of reach of the terminal's Ctrl-C by then. Call it before catching SIGINT: it runs no event
+ * loop, and Ctrl-C is meant to end the process meanwhile.
  */
 MUST_USE struct error *remote_open(struct event_base *base, const struct remote_options *options,
                                    struct remote **remote);
