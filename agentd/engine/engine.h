@@ -8,6 +8,7 @@ struct engine_plan {
     struct scope scope;
     const char *name; /* "" for the best that works */
     uint32_t frequency;
+    bool default_rate; /* the user left the rate to Sonde */
     struct queue *queue;
     /* Called on the main thread. */
     void (*notice)(void *context, const char *message);
@@ -19,6 +20,7 @@ struct engine {
     const char *name;
     char *reason; /* why it is not a better one, or NULL */
     bool pmu, kernel_sampled;
+    bool polls; /* its samples vary in weight, and have no kernel frames */
     Pb__Metric metric;
     uint64_t start_ns;
     size_t memory; /* what it has pinned in the kernel */

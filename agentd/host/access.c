@@ -6,12 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-static unsigned long status_number(const char *status, const char *key)
-{
-    const char *value = procfs_field(status, key);
-    return value ? strtoul(value, NULL, 10) : 0;
-}
-
 struct error *access_resolve_pid(uint32_t *pid)
 {
     char status[8192];
@@ -20,11 +14,11 @@ struct error *access_resolve_pid(uint32_t *pid)
                          "`pgrep -a NAME`",
                          *pid);
     const char *state = procfs_field(status, "State:");
-    if (state && *state == 'Z' && status_number(status, "Threads:") <= 1)
+    if (state && *state == 'Z' && procfs_field_number(status, "Threads:") <= 1)
         return error_new("process %u has already exited; look up a running one with "
                          "`pgrep -a NAME`",
                          *pid);
-    *pid = (uint32_t)status_number(status, "Tgid:");
+    *pid = (uint32_t)procfs_field_number(status, "Tgid:");
     return NULL;
 }
 
@@ -45,7 +39,7 @@ struct error *access_explain_denial(uint32_t pid)
 {
     char status[8192];
     procfs_read(status, sizeof(status), "/proc/%u/status", pid);
-    uid_t owner = (uid_t)status_number(status, "Uid:");
+    uid_t owner = (uid_t)procfs_field_number(status, "Uid:");
     if (owner == geteuid())
         return error_new("process %u has privileges that this login lacks, or has made itself "
                          "undumpable; add --sudo",

@@ -12,6 +12,9 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
+#define PF_FORKNOEXEC 0x40
+#define PF_KTHREAD 0x200000
+
 #define FORMAT_PATH(format)                                                                        \
     char path[PATH_MAX];                                                                           \
     va_list arguments;                                                                             \
@@ -43,6 +46,12 @@ const char *procfs_field(const char *text, const char *key)
             return value + strspn(value, " \t:");
     }
     return NULL;
+}
+
+uint64_t procfs_field_number(const char *text, const char *key)
+{
+    const char *value = procfs_field(text, key);
+    return value ? strtoull(value, NULL, 10) : 0;
 }
 
 void procfs_list(id_list *ids, const char *path_format, ...)
@@ -90,7 +99,7 @@ bool procfs_task_stat(uint32_t pid, uint32_t tid, struct task_stat *stat)
     *stat = (struct task_stat){.state = at[2]};
     memcpy(stat->name, name + 1, MIN((size_t)(at - name - 1), sizeof(stat->name) - 1));
     at += 3;
-    uint64_t field[30]; /* numbered as in proc(5) */
+    uint64_t field[40]; /* numbered as in proc(5) */
     for (size_t i = 4; i < COUNT_OF(field); i++)
         field[i] = strtoull(at, &at, 10);
     uint64_t tick_ns = NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK);
@@ -100,6 +109,12 @@ bool procfs_task_stat(uint32_t pid, uint32_t tid, struct task_stat *stat)
     stat->threads = (uint32_t)field[20];
     stat->start_ticks = field[22];
     stat->stack_pointer = field[29];
+    stat->faults = field[10] + field[12];
+    stat->program = field[28] ? field[28] ^ field[26] << 8 ^ field[27] << 16 : 0;
+    stat->exit_signal = (int)field[38];
+    stat->cpu = (uint32_t)field[39];
+    stat->kernel_thread = field[9] & PF_KTHREAD;
+    stat->forked = field[9] & PF_FORKNOEXEC;
     return true;
 }
 

@@ -4,6 +4,7 @@
 #include "common/vec.h"
 
 #define TASK_NAME_SIZE 16
+#define STATUS_SIZE 16384 /* for /proc/PID/status, with a long list of groups */
 
 typedef VEC(uint32_t) id_list;
 
@@ -13,6 +14,8 @@ long procfs_number(const char *path, long fallback);
 /* What follows `key` at the start of a line, less leading blanks and colons; NULL if no line has
  * it. */
 const char *procfs_field(const char *text, const char *key);
+/* The same as a number; 0 if no line has it. */
+uint64_t procfs_field_number(const char *text, const char *key);
 
 /* Appends the numbers among a directory's entries: processes, or a process's threads. */
 void procfs_list(id_list *ids, const char *path_format, ...) PRINTF_LIKE(2);
@@ -28,6 +31,12 @@ struct task_stat {
     uint64_t user_ns, system_ns; /* in steps of a clock tick */
     uint64_t start_ticks;
     uint64_t stack_pointer; /* 0 on all but old kernels */
+    uint64_t faults;
+    uint64_t program; /* a mark that an exec changes; 0 if it is hidden */
+    uint32_t cpu;     /* where it last ran */
+    int exit_signal;
+    bool kernel_thread;
+    bool forked; /* it has not called exec since it was created */
 };
 
 bool procfs_task_stat(uint32_t pid, uint32_t tid, struct task_stat *stat);

@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 
 #define STDIO_COUNT 3
+#define HOLD_US 100
 
 struct verdict {
     int code;
@@ -212,11 +213,31 @@ void launch_signal(const struct launch *launch, int signal)
     kill(-(foreground > 1 ? foreground : launch->pid), signal);
 }
 
+/*
+ * The engine may have adopted the command's orphans, which are reaped here. It may also be holding
+ * a thread, whose stop is reported here too and must be left for the engine to end.
+ */
+static bool has_exited(pid_t command)
+{
+    for (;;) {
+        siginfo_t child = {0};
+        if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) < 0 || !child.si_pid)
+            return false;
+        if (child.si_code == CLD_TRAPPED)
+            usleep(HOLD_US);
+        else if (child.si_pid == command)
+            return true;
+        else
+            waitpid(child.si_pid, NULL, WNOHANG);
+    }
+}
+
 bool launch_reap(struct launch *launch, uint32_t *status, uint64_t *cpu_ns)
 {
     int raw;
     struct rusage usage;
-    if (launch->pid <= 0 || wait4(launch->pid, &raw, WNOHANG, &usage) <= 0)
+    if (launch->pid <= 0 || !has_exited(launch->pid) ||
+        wait4(launch->pid, &raw, WNOHANG, &usage) <= 0)
         return false;
     launch->pid = 0;
     *status = (uint32_t)(WIFSIGNALED(raw) ? 128 + WTERMSIG(raw) : WEXITSTATUS(raw));

@@ -13,6 +13,7 @@ struct pipeline {
     struct engine *engine; /* NULL once stopped */
     Pb__Metric metric, *metrics;
     size_t engine_memory;
+    bool polls;
     uint64_t start_ns, stop_ns;
 
     struct binaries binaries;
@@ -120,7 +121,7 @@ static void take_sample(struct pipeline *pipeline, const struct record *record)
                       .cpu = sample->cpu,
                       .time_us = time_us,
                       .weight = sample->weight,
-                      .interval_us = (uint32_t)(weight_ns / NS_PER_US),
+                      .interval_us = pipeline->polls ? 0 : (uint32_t)(weight_ns / NS_PER_US),
                       .user = pipeline->user.frames,
                       .user_count = pipeline->user.count,
                       .kernel = pipeline->kernel_frames,
@@ -317,11 +318,12 @@ struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *hea
                         .splits = engine->metric.per_second && !engine->kernel_sampled,
                         .report = charge,
                         .context = pipeline};
-    if (engine->kernel_sampled)
+    pipeline->polls = engine->polls;
+    if (engine->kernel_sampled && !engine->polls)
         pipeline->kernel = kernel_create(&pipeline->binaries);
     pipeline->unwinder = unwinder_create(arch_native());
     pipeline->encoder = encoder_create(announce, pipeline);
-    pipeline->tuner.governs = setup->governs;
+    pipeline->tuner.governs = plan->default_rate;
     pipeline->tasks.lazy = plan->scope.kind == SCOPE_SYSTEM;
     VEC_FOREACH(pid, &plan->scope.pids)
         tasks_add_root(&pipeline->tasks, *pid, plan->scope.kind == SCOPE_LAUNCHED);

@@ -7,7 +7,6 @@
 
 struct pipeline_setup {
     struct engine_plan plan; /* less the queue and the notices */
-    bool governs;            /* the rate may be lowered to keep the cost down */
     uint32_t cpus;
     int directory;
     struct outbox *outbox;

@@ -163,8 +163,8 @@ static struct error *begin(struct session *session, const Pb__Start *start, uint
     facts_read(&facts);
     struct pipeline_setup setup = {
         .plan = {.name = start->engine,
-                 .frequency = start->frequency ? start->frequency : DEFAULT_FREQUENCY},
-        .governs = !start->frequency,
+                 .frequency = start->frequency ? start->frequency : DEFAULT_FREQUENCY,
+                 .default_rate = !start->frequency},
         .cpus = facts.host.cpus,
         .directory = session->directory,
         .measure = self_measure,

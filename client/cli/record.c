@@ -20,8 +20,9 @@ static const GOptionEntry record_options[] = {
     OPTION_VALUE("duration", 'd', &given.duration, "DURATION",
                  "stop sampling after this long: 30, 500ms, 2m, 1h"),
     OPTION_FLAG("kill", 0, &given.kill, "end the command when the sampling ends"),
-    OPTION_VALUE("frequency", 'F', &given.frequency, "HZ", "samples a second (default: 999)"),
-    OPTION_VALUE("engine", 0, &given.engine, "ENGINE", "auto, pmu or cpu-clock"),
+    OPTION_VALUE("frequency", 'F', &given.frequency, "HZ",
+                 "samples a second (default: 999; less with ptrace)"),
+    OPTION_VALUE("engine", 0, &given.engine, "ENGINE", "auto, pmu, cpu-clock or ptrace"),
     OPTION_FLAG("no-finalize", 0, &given.no_finalize,
                 "archive the binaries, but leave the naming for later"),
     OPTION_FLAG("quiet", 'q', &given.quiet, "print nothing but errors"),
@@ -30,7 +31,7 @@ static const GOptionEntry record_options[] = {
 
 static struct error *parse_sampling(Pb__Start *start)
 {
-    static const char *const engines[] = {"auto", "pmu", "cpu-clock", NULL};
+    static const char *const engines[] = {"auto", "pmu", "cpu-clock", "ptrace", NULL};
     size_t engine;
     TRY(parse_choice("--engine", given.engine, engines, &engine));
     start->engine = engine ? (char *)engines[engine] : "";

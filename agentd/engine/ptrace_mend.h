@@ -1,0 +1,12 @@
+/* Undoes what holding a thread has done to the system call that it was in. */
+#pragma once
+
+#include "agentd/engine/ptrace_regs.h"
+
+struct mending {
+    bool was_blocking; /* the call had to be broken off, so the thread may have been asleep */
+    bool lost_privileges;
+    uint64_t repeat_ns; /* about how long a call that starts over must be left in peace */
+};
+
+struct mending mend(const struct held_thread *thread);

@@ -1,0 +1,26 @@
+/*
+ * Decides whether a thread is on a CPU, and if so takes a sample of it. A sample stands for the
+ * time since the last round, corrected little by little so that a thread's samples add up to its
+ * CPU time. Giving each one the CPU time since the last would charge one burst of work to the next.
+ */
+#pragma once
+
+#include "agentd/engine/proc_census.h"
+#include "agentd/engine/ptrace_hold.h"
+
+struct sampler {
+    struct census *census;
+    struct holder holder;
+    uint64_t interval_ns;  /* since the last round */
+    uint32_t samples;      /* in this round */
+    struct map left_alone; /* pids */
+    /* Called on the sampler's thread; it takes the error. */
+    void (*complain)(struct sampler *sampler, struct error *error);
+    uint8_t stack[WINDOW_LARGEST];
+};
+
+/* For a thread whose stat has just been read and shows it runnable. */
+void sampler_try(struct sampler *sampler, struct member *member, struct member_thread *thread,
+                 const struct task_stat *stat);
+/* Sleeps until then, and lets go of any thread that stops late. */
+void sampler_wait(struct sampler *sampler, uint64_t until_ns);
