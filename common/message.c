@@ -44,3 +44,10 @@ void decoder_deinit(struct decoder *decoder)
         free(block);
     }
 }
+
+void *message_copy(const ProtobufCMessage *message)
+{
+    AUTO_FREE uint8_t *packed = xcalloc(protobuf_c_message_get_packed_size(message), 1);
+    return protobuf_c_message_unpack(message->descriptor, NULL,
+                                     protobuf_c_message_pack(message, packed), packed);
+}

@@ -20,6 +20,9 @@ void *decoder_unpack(struct decoder *decoder, const ProtobufCMessageDescriptor *
                      const uint8_t *bytes, size_t size);
 void decoder_deinit(struct decoder *decoder);
 
+/* A deep copy, for protobuf_c_message_free_unpacked(). */
+void *message_copy(const ProtobufCMessage *message);
+
 /* Borrows the text. */
 static inline ProtobufCBinaryData bytes_of(const char *text)
 {

@@ -19,9 +19,15 @@ struct series *columns_series(struct columns *columns, uint32_t metric, uint32_t
 {
     size_t count = columns->series.count;
     const struct series *last = count ? &columns->series.items[count - 1] : NULL;
-    if (!last || last->metric != metric || last->interval_us != interval_us)
+    if (!last || last->interval_us != interval_us)
         VEC_PUSH(&columns->series, (struct series){.metric = metric, .interval_us = interval_us});
-    return &columns->series.items[columns->series.count - 1];
+    struct series *series = &columns->series.items[columns->series.count - 1];
+    if (series->metrics.count || metric != series->metric) {
+        while (series->metrics.count < series->thread.count)
+            VEC_PUSH(&series->metrics, series->metric);
+        VEC_PUSH(&series->metrics, metric);
+    }
+    return series;
 }
 
 static void empty(struct columns *columns)
@@ -36,7 +42,8 @@ static void empty(struct columns *columns)
         protobuf_c_message_free_unpacked(&(*symbol)->base, NULL);
     VEC_FOREACH(series, &columns->series) {
         void *arrays[] = {series->thread.items, series->cpu.items,  series->stack.items,
-                          series->grow.items,   series->time.items, series->weights.items};
+                          series->grow.items,   series->time.items, series->weights.items,
+                          series->metrics.items};
         for (size_t i = 0; i < COUNT_OF(arrays); i++)
             free(arrays[i]);
     }
@@ -81,6 +88,7 @@ static void describe_series(const struct series *series, Pb__Samples *message)
     LEND(message, time, series->time);
     LEND(message, stack, series->stack);
     LEND(message, grow, series->grow);
+    LEND(message, metrics, series->metrics);
     if (all_are(series->weights.items, series->weights.count, series->weights.items[0]))
         message->weight = series->weights.items[0];
     else

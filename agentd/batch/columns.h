@@ -10,6 +10,7 @@
 struct series {
     uint32_t metric, interval_us;
     VEC(uint32_t) thread, cpu, stack, grow;
+    VEC(uint32_t) metrics; /* empty while all rows are of `metric` */
     VEC(int64_t) time;
     VEC(uint64_t) weights;
 };
@@ -32,7 +33,10 @@ struct columns {
 
 void columns_init(struct columns *columns);
 void columns_deinit(struct columns *columns);
-/* Where the next row goes. Rows define nodes in order, so only the last series can be extended. */
+/*
+ * Where the next row goes; its metric is noted. Rows define nodes in order, so only the last series
+ * can be extended.
+ */
 struct series *columns_series(struct columns *columns, uint32_t metric, uint32_t interval_us);
 /* Empties the columns into the zstd stream, or into a new one. The bytes last until the next call.
  */

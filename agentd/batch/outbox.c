@@ -12,6 +12,7 @@ struct parcel {
 };
 
 struct outbox {
+    Pb__Totals *totals;
     uint32_t stream;
     struct evbuffer *link;
     VEC(struct parcel) parcels; /* from sequence number `stored` on */
@@ -33,6 +34,7 @@ struct outbox *outbox_create(uint32_t stream, struct evbuffer *link)
 
 static void drop_extras(struct outbox *outbox)
 {
+    pb__totals__free_unpacked(TAKE(outbox->totals), NULL);
     VEC_FOREACH(file, &outbox->files)
         pb__file__free_unpacked(*file, NULL);
     VEC_FOREACH(notice, &outbox->notices)
@@ -81,6 +83,12 @@ void outbox_add_notice(struct outbox *outbox, const char *notice)
     VEC_PUSH(&outbox->notices, xstrdup(notice));
 }
 
+void outbox_set_totals(struct outbox *outbox, const Pb__Totals *totals)
+{
+    pb__totals__free_unpacked(outbox->totals, NULL);
+    outbox->totals = message_copy(&totals->base);
+}
+
 void outbox_send(struct outbox *outbox, const Pb__Batch *batch)
 {
     Pb__Loss *losses[CAUSES];
@@ -92,6 +100,7 @@ void outbox_send(struct outbox *outbox, const Pb__Batch *batch)
         if (outbox->losses[i].samples)
             losses[whole.n_losses++] = &outbox->losses[i];
     }
+    whole.totals = outbox->totals;
     whole.n_files = outbox->files.count;
     whole.files = outbox->files.items;
     whole.n_notices = outbox->notices.count;

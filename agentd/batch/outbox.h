@@ -14,6 +14,7 @@ void outbox_add_loss(struct outbox *outbox, Pb__LossCause cause, uint64_t sample
                      uint64_t begin_us, uint64_t end_us);
 void outbox_add_file(struct outbox *outbox, const Pb__File *file);
 void outbox_add_notice(struct outbox *outbox, const char *notice);
+void outbox_set_totals(struct outbox *outbox, const Pb__Totals *totals);
 
 /* Completes the batch and queues it. */
 void outbox_send(struct outbox *outbox, const Pb__Batch *batch);

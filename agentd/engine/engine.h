@@ -1,6 +1,7 @@
 /* An engine watches a set of processes and fills a queue with records. It runs its own thread. */
 #pragma once
 
+#include "agentd/engine/event_plan.h"
 #include "agentd/engine/queue.h"
 #include "agentd/host/scope.h"
 
@@ -8,7 +9,8 @@ struct engine_plan {
     struct scope scope;
     const char *name; /* "" for the best that works */
     uint32_t frequency;
-    bool default_rate; /* the user left the rate to Sonde */
+    bool default_rate;               /* the user left the rate to Sonde */
+    const struct event_plan *events; /* beside CPU time; may be NULL */
     struct queue *queue;
     /* Called on the main thread. */
     void (*notice)(void *context, const char *message);
@@ -39,6 +41,8 @@ struct engine_ops {
     void (*retune)(struct engine *engine, const id_list *pids, uint32_t frequency, uint32_t window);
     /* Ends the sampling and queues the rest. */
     void (*destroy)(struct engine *engine);
+    /* Reads the plan's events, or gives NULL. An engine that cannot sample them lacks this. */
+    Pb__Totals *(*totals)(struct engine *engine);
 };
 
 #define WINDOW_SMALLEST 8192U

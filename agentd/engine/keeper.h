@@ -15,13 +15,29 @@ struct keeper_child {
     int lifeline;
 };
 
+struct kept {
+    int fd;
+    uint32_t slot; /* plus 1; 0 if it is never read */
+};
+
+/* How a perf event's descriptor begins when it is read. */
+struct reading {
+    uint64_t count, running_ns;
+};
+
 struct keeper {
-    VEC(int) held;
+    VEC(struct kept) held;
     VEC(struct keeper_child) children;
-    size_t limit; /* how many this process holds itself; 0 for a share of RLIMIT_NOFILE */
+    size_t limit;         /* how many this process holds itself; 0 for a share of RLIMIT_NOFILE */
+    size_t slot_count;    /* set it before adding a counter */
+    struct reading *sums; /* shared with the children */
 };
 
 /* Takes the descriptor, also when it fails. */
 MUST_USE struct error *keeper_add(struct keeper *keeper, int fd);
+/* The same for one that is to be read. */
+MUST_USE struct error *keeper_add_counter(struct keeper *keeper, int fd, size_t slot);
+/* The counters' sums by slot, until the next call. NULL if there are none or a child is silent. */
+const struct reading *keeper_read(struct keeper *keeper);
 /* Returns when all are closed. */
 void keeper_deinit(struct keeper *keeper);

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "agentd/engine/engine.h"
-#include "agentd/engine/keeper.h"
+#include "agentd/engine/event_set.h"
 #include "agentd/engine/perf_parse.h"
 #include "agentd/engine/perf_rings.h"
 
@@ -18,6 +18,8 @@ struct attachment {
     struct perf_rings *rings;
     struct perf_parser *parser; /* shared with the reader, so touched only with the queue open */
     struct keeper *events;
+    struct event_set *others; /* the events beside CPU time, or NULL */
+    uint32_t others_rate;     /* in hertz, for each */
 };
 
 /*
@@ -27,3 +29,16 @@ struct attachment {
  */
 MUST_USE struct error *perf_attach(const struct attachment *attachment, const id_list *pids,
                                    size_t *refused);
+
+/* The rest is for any attach with perf events. */
+
+/*
+ * True if the scope is open and events for whole CPUs can cover it; `*cgroup` is then its directory
+ * or stays -1. Where they are refused, it says so, and the members must be attached one by one.
+ */
+bool attach_can_be_wide(const struct engine_plan *plan, int cpu, int *cgroup);
+/* Passes on a thread's error if it should end the attach. Else it may add the pid to `refused`. */
+MUST_USE struct error *attach_judge(const struct scope *scope, uint32_t pid, struct error *error,
+                                    struct map *refused);
+ERROR_RESULT struct error *attach_explain_nothing(const struct map *refused);
+void attach_note_refused(const struct engine_plan *plan, size_t refused);

@@ -4,7 +4,6 @@
 #include "common/clock.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
@@ -14,6 +13,8 @@
 /* How long a ring can go unread: what it starts with, and the least that deep stacks may leave. */
 #define USUAL_SLACK_MS 15
 #define LEAST_SLACK_MS 7
+/* Other events share this many times the rate of CPU time, at most. */
+#define OTHERS_RATE_FACTOR 3
 #define MAX_RATE_PATH "/proc/sys/kernel/perf_event_max_sample_rate"
 
 struct perf_engine {
@@ -26,6 +27,7 @@ struct perf_engine {
     bool wide;
     int cgroup;
     struct keeper events;
+    struct event_set others;
     pthread_t reader;
     bool reading;
     int stop_fd;
@@ -53,11 +55,21 @@ static void *read_rings(void *context)
     return NULL;
 }
 
+static uint32_t count_others(const struct perf_engine *perf)
+{
+    return perf->others.events ? (uint32_t)perf->others.events->count : 0;
+}
+
+static uint32_t others_rate(const struct perf_engine *perf, uint32_t frequency)
+{
+    return frequency * MIN(count_others(perf), OTHERS_RATE_FACTOR);
+}
+
 /* A sample takes its whole window in the ring, however little of it the stack fills. */
 static uint32_t largest_window(const struct perf_engine *perf, uint32_t frequency,
                                unsigned slack_ms)
 {
-    size_t samples = MAX((size_t)frequency * slack_ms / 1000, 2);
+    size_t samples = MAX((size_t)(frequency + others_rate(perf, frequency)) * slack_ms / 1000, 2);
     size_t window = WINDOW_SMALLEST;
     while (window < WINDOW_LARGEST && window * 2 * samples <= perf->rings.size)
         window *= 2;
@@ -76,8 +88,21 @@ static void set_generations(struct perf_parser *parser, struct generation previo
 static struct attachment plan_attachment(struct perf_engine *perf, uint32_t frequency,
                                          uint32_t window, struct keeper *events)
 {
-    struct attachment attachment = {perf->scope,  perf->wide,    perf->cgroup, perf->source.attr,
-                                    &perf->rings, &perf->parser, events};
+    struct attachment attachment = {perf->scope,
+                                    perf->wide,
+                                    perf->cgroup,
+                                    perf->source.attr,
+                                    &perf->rings,
+                                    &perf->parser,
+                                    events,
+                                    NULL,
+                                    0};
+    if (count_others(perf)) {
+        attachment.others = &perf->others;
+        attachment.others_rate = MAX(others_rate(perf, frequency) / count_others(perf), 1);
+        /* CPU time must not take turns with them. */
+        attachment.attr.pinned = attachment.attr.type == PERF_TYPE_HARDWARE;
+    }
     /* A fixed period: in frequency mode each new thread would begin with a burst of samples. */
     attachment.attr.sample_period = MAX(perf->source.per_second / frequency, 1);
     attachment.attr.sample_stack_user = window;
@@ -111,7 +136,9 @@ static void retune(struct engine *engine, const id_list *pids, uint32_t frequenc
     }
     queue_open(parser->queue);
     parser->current.since_ns = now_ns();
+    perf_parser_prune(parser);
     queue_close(parser->queue);
+    event_set_hand_over(&perf->others, &perf->events, &events);
     keeper_deinit(&perf->events);
     perf->events = events;
     engine->frequency = frequency;
@@ -131,12 +158,21 @@ static void destroy(struct engine *engine)
     }
     perf_rings_deinit(&perf->rings);
     perf_parser_deinit(&perf->parser);
+    event_set_deinit(&perf->others);
     close_fd(&perf->stop_fd);
     close_fd(&perf->cgroup);
     free(perf);
 }
 
-static const struct engine_ops ops = {flush, retune, destroy};
+static Pb__Totals *read_totals(struct engine *engine)
+{
+    struct perf_engine *perf = (struct perf_engine *)engine;
+    perf->others.totals.inflated = perf->parser.overlapping || !perf->scope->children;
+    return event_set_read(&perf->others, &perf->events);
+}
+
+static const struct engine_ops ops = {
+    .flush = flush, .retune = retune, .destroy = destroy, .totals = read_totals};
 
 static void describe(struct perf_engine *perf, const struct engine_plan *plan)
 {
@@ -167,24 +203,14 @@ static void describe(struct perf_engine *perf, const struct engine_plan *plan)
                       perf->rings.size / KIB);
 }
 
-/* Where events for whole CPUs are refused, an open scope's members are attached one by one. */
-static void choose_width(struct perf_engine *perf, const struct engine_plan *plan)
+static void plan_others(struct perf_engine *perf, const struct event_plan *plan)
 {
-    const struct scope *scope = perf->scope = &plan->scope;
-    if (!scope_is_open(scope))
+    if (!plan || !plan->events.count)
         return;
-    if (scope->cgroup)
-        perf->cgroup = open(scope->cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    AUTO_CLOSE int trial =
-        scope->cgroup && perf->cgroup < 0
-            ? -1
-            : perf_open_wide(&perf->source.attr, perf->cgroup, (int)perf->rings.rings[0].cpu);
-    perf->wide = trial >= 0;
-    if (!perf->wide)
-        engine_notice(
-            plan, "only the processes that are there now, and their children, are sampled%s",
-            errno == EACCES || errno == EPERM ? "; add --sudo to sample all"
-                                              : ", since perf events cannot follow this cgroup");
+    perf->others.events = &plan->events;
+    for (size_t i = 0; i < perf->rings.count; i++)
+        VEC_PUSH(&perf->others.cpus, (int)perf->rings.rings[i].cpu);
+    event_set_init(&perf->others);
 }
 
 static struct error *start(struct perf_engine *perf, const struct engine_plan *plan)
@@ -192,14 +218,17 @@ static struct error *start(struct perf_engine *perf, const struct engine_plan *p
     if (perf->stop_fd < 0)
         return error_errno("cannot create an eventfd");
     TRY(perf_rings_init(&perf->rings, &perf->source));
+    plan_others(perf, plan->events);
     describe(perf, plan);
-    choose_width(perf, plan);
+    perf->scope = &plan->scope;
+    perf->wide = attach_can_be_wide(plan, (int)perf->rings.rings[0].cpu, &perf->cgroup);
     struct attachment attachment =
         plan_attachment(perf, perf->engine.frequency, perf->engine.window, &perf->events);
     attachment.attr.disabled = attachment.attr.enable_on_exec = plan->scope.kind == SCOPE_LAUNCHED;
     perf->parser = (struct perf_parser){.source = &perf->source,
                                         .arch = arch_native(),
                                         .queue = plan->queue,
+                                        .planned = perf->others.events,
                                         .ignored_pid = perf->wide ? 0 : (uint32_t)getpid(),
                                         .current.period = attachment.attr.sample_period};
     errno = pthread_create(&perf->reader, NULL, read_rings, perf);
@@ -209,9 +238,7 @@ static struct error *start(struct perf_engine *perf, const struct engine_plan *p
 
     perf->engine.start_ns = now_ns();
     TRY(perf_attach(&attachment, &plan->scope.pids, &perf->refused));
-    if (perf->refused)
-        engine_notice(plan, "%zu process%s left out for lack of permission; add --sudo",
-                      perf->refused, perf->refused == 1 ? " is" : "es are");
+    attach_note_refused(plan, perf->refused);
     return NULL;
 }
 

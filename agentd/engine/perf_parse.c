@@ -8,22 +8,24 @@
 /* Throttling ends at the next scheduler tick, though a thread that slept is told later. */
 #define LONGEST_THROTTLE_NS (10 * NS_PER_MS)
 
-static uint64_t thread_on_cpu(uint32_t tid, uint32_t cpu)
+static uint64_t choice_key(uint32_t tid, uint32_t metric, uint32_t cpu)
 {
-    return (uint64_t)tid << 32 | cpu;
+    return (uint64_t)tid << 32 | metric << 16 | cpu;
 }
 
-/* The sample's weight, or 0 if it does not count. */
-static uint64_t admit(struct perf_parser *parser, const struct sample_id *id, uint64_t time_ns)
+/* The period of the sample's generation, or 0 if it does not count. */
+static uint64_t admit(struct perf_parser *parser, const struct sample_id *id, uint32_t metric,
+                      uint64_t time_ns)
 {
     bool is_current = id->id >= parser->current.first_id;
     if (is_current != (time_ns >= parser->current.since_ns))
         return 0;
     if (parser->overlapping) {
-        struct map_slot *chosen = map_put(&parser->chosen, thread_on_cpu(id->tid, id->cpu));
+        struct map_slot *chosen = map_put(&parser->chosen, choice_key(id->tid, metric, id->cpu));
         if (!chosen->number || (is_current && chosen->number < parser->current.first_id))
             chosen->number = id->id;
         parser->cpu_limit = MAX(parser->cpu_limit, id->cpu + 1);
+        parser->metric_limit = MAX(parser->metric_limit, metric + 1);
         if (chosen->number != id->id)
             return 0;
     }
@@ -42,18 +44,52 @@ static struct ring_cursor take_kernel_chain(struct ring_cursor *body)
     return chain;
 }
 
+void perf_parser_expect(struct perf_parser *parser, uint64_t id, const struct named_event *event,
+                        const struct event_code *code)
+{
+    map_put(&parser->events, id)->number =
+        (uint64_t)((event - parser->planned->items) * CORE_PMU_LIMIT + (code - event->codes));
+}
+
+void perf_parser_prune(struct perf_parser *parser)
+{
+    struct map kept = {0};
+    MAP_FOREACH(slot, &parser->events) {
+        if (map_key(slot) >= parser->previous.first_id)
+            map_put(&kept, map_key(slot))->number = slot->number;
+    }
+    map_deinit(&parser->events);
+    parser->events = kept;
+}
+
+static void take_load(struct ring_cursor *body, struct record_sample *sample)
+{
+    /* The upper bits, if any, are other latencies. */
+    uint32_t cycles = (uint32_t)ring_u64(body);
+    sample->load_cycles = (uint16_t)MIN(cycles, UINT16_MAX);
+    sample->load_source = (uint16_t)load_source(ring_u64(body));
+}
+
 static void parse_sample(struct perf_parser *parser, struct ring_record *from,
                          struct record *record)
 {
+    const struct map_slot *known = map_find(&parser->events, from->id.id);
+    const struct named_event *event =
+        known ? &parser->planned->items[known->number / CORE_PMU_LIMIT] : NULL;
+    uint32_t metric = event ? event->metric : 0;
     struct record_sample *sample = &record->sample;
     *sample = (struct record_sample){
-        .weight = admit(parser, &from->id, record->time_ns),
+        .metric = metric,
+        .weight = admit(parser, &from->id, metric, record->time_ns),
         .cpu = from->id.cpu,
         .in_kernel = (from->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER,
     };
     if (!sample->weight)
         return;
     struct ring_cursor *body = &from->body, chain = {.ring = from->ring};
+    if (event)
+        sample->weight = (uint64_t)((double)(event->period ?: ring_u64(body)) *
+                                    event->codes[known->number % CORE_PMU_LIMIT].scale);
     if (parser->source->attr.sample_type & PERF_SAMPLE_CALLCHAIN)
         chain = take_kernel_chain(body);
     sample->kernel_depth = (uint32_t)((chain.end - chain.at) / sizeof(uint64_t));
@@ -70,6 +106,8 @@ static void parse_sample(struct perf_parser *parser, struct ring_record *from,
     uint64_t valid = window ? ring_u64(body) : 0;
     sample->stack_size = (uint32_t)MIN(valid, window);
     sample->window_full = window && valid >= window;
+    if (event && event->loads)
+        take_load(body, sample);
     if (body->failed)
         return;
 
@@ -128,8 +166,10 @@ static void parse_task(struct perf_parser *parser, struct ring_record *from, str
             map_put(&parser->births, task.tid)->number = record->time_ns;
     } else {
         record->type = RECORD_EXIT;
-        for (uint32_t cpu = 0; cpu < parser->cpu_limit; cpu++)
-            map_remove(&parser->chosen, thread_on_cpu(task.tid, cpu));
+        for (uint32_t cpu = 0; cpu < parser->cpu_limit; cpu++) {
+            for (uint32_t metric = 0; metric < parser->metric_limit; metric++)
+                map_remove(&parser->chosen, choice_key(task.tid, metric, cpu));
+        }
     }
     queue_add(parser->queue, record, 0);
 }
@@ -212,10 +252,12 @@ void perf_parse(void *context, struct ring_record *from)
                  from->ring->last_time + offset);
         break;
     case PERF_RECORD_THROTTLE:
-        map_put(&parser->throttled, from->id.cpu)->number = record.time_ns;
+        if (!map_find(&parser->events, from->id.id))
+            map_put(&parser->throttled, from->id.cpu)->number = record.time_ns;
         break;
     case PERF_RECORD_UNTHROTTLE:
-        end_throttle(parser, from->id.cpu, &record);
+        if (!map_find(&parser->events, from->id.id))
+            end_throttle(parser, from->id.cpu, &record);
         break;
     default:
         break;
@@ -227,4 +269,5 @@ void perf_parser_deinit(struct perf_parser *parser)
     map_deinit(&parser->births);
     map_deinit(&parser->chosen);
     map_deinit(&parser->throttled);
+    map_deinit(&parser->events);
 }

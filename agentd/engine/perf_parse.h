@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "agentd/engine/perf_probe.h"
+#include "agentd/engine/event_plan.h"
 #include "agentd/engine/queue.h"
 #include "agentd/engine/ring.h"
 #include "common/map.h"
@@ -31,11 +31,18 @@ struct perf_parser {
     struct map births;
     /* A thread may have both inherited an event and been given one. The first to fire counts. */
     bool overlapping;
-    struct map chosen; /* (tid, CPU) to the event's id */
-    uint32_t cpu_limit;
+    struct map chosen; /* (tid, metric, CPU) to the event's id */
+    uint32_t cpu_limit, metric_limit;
     struct map throttled; /* CPU to when it began */
+    struct map events;    /* id to an index into the plan's events and their codes */
+    const event_list *planned;
 };
 
 /* A ring_record_fn. The queue must be open. */
 void perf_parse(void *parser, struct ring_record *record);
+/* Samples with that id are of this event, which is one of `planned`. The queue must be open. */
+void perf_parser_expect(struct perf_parser *parser, uint64_t id, const struct named_event *event,
+                        const struct event_code *code);
+/* Forgets the ids of generations before the previous one. */
+void perf_parser_prune(struct perf_parser *parser);
 void perf_parser_deinit(struct perf_parser *parser);

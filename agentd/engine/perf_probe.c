@@ -1,6 +1,7 @@
 #include "agentd/engine/perf_probe.h"
 
 #include "agentd/arch/arch.h"
+#include "agentd/engine/event_check.h"
 #include "agentd/engine/ring.h"
 #include "agentd/host/facts.h"
 #include "common/clock.h"
@@ -15,11 +16,12 @@
 #define PROBE_SHORTEST_NS (NS_PER_MS / 5)
 #define PROBE_LONGEST_NS (30 * NS_PER_MS)
 
-static int open_event(const struct perf_event_attr *attr, int subject, int cpu, unsigned long flags)
+int perf_open_at(const struct perf_event_attr *attr, struct perf_place place, int leader)
 {
     /* The kernel writes its own size back when it finds ours too large. */
     struct perf_event_attr copy = *attr;
-    int fd = (int)syscall(SYS_perf_event_open, &copy, subject, cpu, -1, flags);
+    int fd =
+        (int)syscall(SYS_perf_event_open, &copy, place.subject, place.cpu, leader, place.flags);
     if (fd >= 0)
         fcntl(fd, F_SETFD, FD_CLOEXEC); /* RHEL 6 refuses the flag for this */
     return fd;
@@ -27,12 +29,12 @@ static int open_event(const struct perf_event_attr *attr, int subject, int cpu, 
 
 int perf_open(const struct perf_event_attr *attr, uint32_t tid, int cpu)
 {
-    return open_event(attr, (int)tid, cpu, 0);
+    return perf_open_at(attr, (struct perf_place){(int)tid, cpu, 0}, -1);
 }
 
-int perf_open_wide(const struct perf_event_attr *attr, int cgroup, int cpu)
+struct perf_place perf_place_wide(int cgroup, int cpu)
 {
-    return open_event(attr, cgroup, cpu, cgroup < 0 ? 0 : PERF_FLAG_PID_CGROUP);
+    return (struct perf_place){cgroup, cpu, cgroup < 0 ? 0 : PERF_FLAG_PID_CGROUP};
 }
 
 enum optional {
@@ -71,12 +73,12 @@ static struct perf_event_attr make_attr(uint32_t type, uint64_t config, bool ker
 }
 
 /* Takes the most that opens. On failure errno is that of the most modest attempt. */
-static int open_best(uint32_t type, uint64_t config, struct perf_event_attr *attr)
+static int open_best(uint32_t type, uint64_t config, int cpu, struct perf_event_attr *attr)
 {
     for (int kernel = 1; kernel >= 0; kernel--) {
         for (unsigned extras = OPTIONAL_ALL + 1; extras-- > 0;) {
             *attr = make_attr(type, config, kernel, extras);
-            int fd = perf_open(attr, 0, -1);
+            int fd = perf_open(attr, 0, cpu);
             if (fd >= 0)
                 return fd;
             if (errno != EINVAL && errno != E2BIG && errno != EOPNOTSUPP)
@@ -86,7 +88,7 @@ static int open_best(uint32_t type, uint64_t config, struct perf_event_attr *att
     return -1;
 }
 
-static struct error *explain_refusal(uint32_t type)
+struct error *perf_explain_refusal(uint32_t type)
 {
     int code = errno;
     long paranoid = procfs_number(PARANOID_PATH, 0);
@@ -133,12 +135,11 @@ static uint64_t await_sample(struct ring *ring, uint64_t *seen_at)
     return time;
 }
 
-struct error *perf_probe(uint32_t type, uint64_t config, struct perf_source *source)
+static struct error *probe_on(int cpu, uint32_t type, uint64_t config, struct perf_source *source)
 {
-    *source = (struct perf_source){.per_second = NS_PER_S};
-    AUTO_CLOSE int fd = open_best(type, config, &source->attr);
+    AUTO_CLOSE int fd = open_best(type, config, cpu, &source->attr);
     if (fd < 0)
-        return explain_refusal(type);
+        return perf_explain_refusal(type);
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     uint8_t *memory = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED)
@@ -160,4 +161,36 @@ struct error *perf_probe(uint32_t type, uint64_t config, struct perf_source *sou
     if (!source->attr.use_clockid)
         source->clock_offset = seen_at - sampled_at;
     return NULL;
+}
+
+/* An event belongs to one kind of core, and would never fire if the probe ran on another. */
+static struct error *probe_hybrid(const struct pmus *pmus, uint64_t config,
+                                  struct perf_source *source)
+{
+    struct named_event *event = &source->by_core;
+    event->least_period = PROBE_PERIOD;
+    event_set_generic(pmus, PERF_TYPE_HARDWARE, config, event);
+    TRY(event_check(event, USE_SAMPLING));
+    cpu_set_t before, here;
+    int cpu = sched_getcpu();
+    const struct event_code *code = event_code_on(event, cpu);
+    if (event->code_count < pmus->core_count || !code ||
+        sched_getaffinity(0, sizeof(before), &before) < 0)
+        return error_new("not every kind of core has a cycle counter that can sample");
+    CPU_ZERO(&here);
+    CPU_SET((size_t)cpu, &here);
+    sched_setaffinity(0, sizeof(here), &here);
+    struct error *error = probe_on(cpu, code->type, code->config[0], source);
+    sched_setaffinity(0, sizeof(before), &before);
+    return error;
+}
+
+struct error *perf_probe(uint32_t type, uint64_t config, struct perf_source *source)
+{
+    *source = (struct perf_source){.per_second = NS_PER_S};
+    struct pmus pmus = {0};
+    if (type == PERF_TYPE_HARDWARE)
+        pmus_read(&pmus, "");
+    return pmus.core_count > 1 ? probe_hybrid(&pmus, config, source)
+                               : probe_on(-1, type, config, source);
 }

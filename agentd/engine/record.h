@@ -19,6 +19,7 @@ enum record_type {
 struct record_sample {
     uint32_t metric, cpu;
     uint64_t weight;
+    uint16_t load_source, load_cycles; /* for a sampled load, an enum load_metric; else 0 */
     bool in_kernel, has_registers, window_full;
     uint32_t kernel_depth, stack_size;
     /* Followed by struct registers, the kernel's addresses (innermost first), and the stack. */

@@ -68,6 +68,28 @@ void procfs_list(id_list *ids, const char *path_format, ...)
     closedir(directory);
 }
 
+static const char *next_name(DIR *directory)
+{
+    const struct dirent *entry = NULL;
+    while (directory && (entry = readdir(directory)) && *entry->d_name == '.')
+        continue;
+    if (directory && !entry)
+        closedir(directory);
+    return entry ? entry->d_name : NULL;
+}
+
+void procfs_each_name(const char *base, const char *group, const char *folder,
+                      grouped_name_fn *each, void *context)
+{
+    DIR *groups = opendir(base);
+    for (const char *found; (found = next_name(groups));) {
+        AUTO_FREE char *path = xasprintf("%s/%s/%s", base, found, folder);
+        DIR *names = !group || strcmp(group, found) == 0 ? opendir(path) : NULL;
+        for (const char *name; (name = next_name(names));)
+            each(context, found, name);
+    }
+}
+
 void procfs_parse_cpus(const char *text, id_list *cpus)
 {
     for (char *at = (char *)text; *at >= '0' && *at <= '9'; at += *at == ',') {

@@ -19,6 +19,10 @@ uint64_t procfs_field_number(const char *text, const char *key);
 
 /* Appends the numbers among a directory's entries: processes, or a process's threads. */
 void procfs_list(id_list *ids, const char *path_format, ...) PRINTF_LIKE(2);
+typedef void grouped_name_fn(void *context, const char *group, const char *name);
+/* Gives each entry of BASE/GROUP/FOLDER. With `group` NULL, it does so for every group. */
+void procfs_each_name(const char *base, const char *group, const char *folder,
+                      grouped_name_fn *each, void *context);
 /* Appends a list such as "0-3,8". */
 void procfs_parse_cpus(const char *text, id_list *cpus);
 bool id_list_has(const id_list *ids, uint32_t id);

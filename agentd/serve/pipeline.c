@@ -7,11 +7,16 @@
 #include "common/clock.h"
 
 #define KERNEL_FRAME_LIMIT 256
+/* Reading the events of thousands of threads takes a while, and may take this share of the time. */
+#define TOTALS_ONE_IN 200
 
 struct pipeline {
     struct pipeline_setup setup;
     struct engine *engine; /* NULL once stopped */
-    Pb__Metric metric, *metrics;
+    Pb__Metric metric;
+    VEC(Pb__Metric *) metrics;
+    uint32_t interval_us; /* of the last sample of CPU time */
+    uint64_t totals_due_ns;
     size_t engine_memory;
     bool polls;
     uint64_t start_ns, stop_ns;
@@ -42,6 +47,16 @@ void pipeline_cost(const struct pipeline *pipeline, Pb__Cost *cost)
 {
     pipeline->setup.measure(cost);
     cost->peak_memory_kib += pipeline->engine_memory / KIB;
+}
+
+static void read_totals(struct pipeline *pipeline)
+{
+    uint64_t before = now_ns();
+    Pb__Totals *totals =
+        pipeline->metrics.count > 1 ? pipeline->engine->ops->totals(pipeline->engine) : NULL;
+    if (totals)
+        outbox_set_totals(pipeline->setup.outbox, totals);
+    pipeline->totals_due_ns = before + (now_ns() - before) * TOTALS_ONE_IN;
 }
 
 static void send_batch(struct pipeline *pipeline)
@@ -99,12 +114,26 @@ static size_t name_kernel(struct pipeline *pipeline, const struct thread *thread
     return count;
 }
 
+static void add_load_rows(struct pipeline *pipeline, const struct record_sample *sample,
+                          struct row row)
+{
+    row.metric = sample->metric + sample->load_source;
+    encoder_add_row(pipeline->encoder, &row);
+    row.metric = sample->metric + LOAD_CYCLES;
+    row.weight *= sample->load_cycles;
+    encoder_add_row(pipeline->encoder, &row);
+}
+
 static void take_sample(struct pipeline *pipeline, const struct record *record)
 {
     const struct record_sample *sample = &record->sample;
     struct thread *thread = tasks_sampled(&pipeline->tasks, record->pid, record->tid);
     uint64_t per_second = pipeline->metric.per_second;
     uint64_t weight_ns = per_second ? sample->weight * NS_PER_S / per_second : sample->weight;
+    if (sample->metric)
+        weight_ns = 0;
+    else
+        pipeline->interval_us = (uint32_t)(weight_ns / NS_PER_US);
     uint64_t time_us = stream_us(pipeline, record->time_ns);
     thread->account.sampled_ns += weight_ns;
     if (outbox_is_full(pipeline->setup.outbox)) {
@@ -121,13 +150,15 @@ static void take_sample(struct pipeline *pipeline, const struct record *record)
                       .cpu = sample->cpu,
                       .time_us = time_us,
                       .weight = sample->weight,
-                      .interval_us = pipeline->polls ? 0 : (uint32_t)(weight_ns / NS_PER_US),
+                      .interval_us = pipeline->polls ? 0 : pipeline->interval_us,
                       .user = pipeline->user.frames,
                       .user_count = pipeline->user.count,
                       .kernel = pipeline->kernel_frames,
                       .kernel_count = name_kernel(pipeline, thread, record),
                       .end = pipeline->user.end};
     encoder_add_row(pipeline->encoder, &row);
+    if (sample->load_source)
+        add_load_rows(pipeline, sample, row);
     if (encoder_is_full(pipeline->encoder))
         send_batch(pipeline);
 }
@@ -227,6 +258,8 @@ static void catch_up(struct pipeline *pipeline, bool everyone)
 void pipeline_tick(struct pipeline *pipeline)
 {
     catch_up(pipeline, false);
+    if (now_ns() >= pipeline->totals_due_ns)
+        read_totals(pipeline);
     binaries_sweep(&pipeline->binaries, now_ns());
     if (!outbox_is_full(pipeline->setup.outbox)) {
         charge_the_rest(pipeline);
@@ -239,6 +272,7 @@ void pipeline_stop(struct pipeline *pipeline, uint64_t total_cpu_ns)
     /* The accounts close first: taking thousands of events down takes a while. */
     catch_up(pipeline, true);
     pipeline->stop_ns = now_ns();
+    read_totals(pipeline);
     engine_stop(TAKE(pipeline->engine));
     pipeline_process(pipeline);
     if (pipeline->setup.plan.scope.children)
@@ -283,14 +317,16 @@ static void describe(struct pipeline *pipeline, Pb__Header *header)
 {
     const struct engine *engine = pipeline->engine;
     pipeline->metric = engine->metric;
-    pipeline->metrics = &pipeline->metric;
+    VEC_PUSH(&pipeline->metrics, &pipeline->metric);
+    VEC_FOREACH(metric, &pipeline->setup.plan.events->metrics)
+        VEC_PUSH(&pipeline->metrics, metric);
     pipeline->engine_memory = engine->memory;
     header->host->pmu = engine->pmu;
     header->engine = (char *)engine->name;
     header->engine_reason = engine->reason;
     header->start_unix_ns = clock_ns(CLOCK_REALTIME) - (now_ns() - pipeline->start_ns);
-    header->n_metrics = 1;
-    header->metrics = &pipeline->metrics;
+    header->n_metrics = pipeline->metrics.count;
+    header->metrics = pipeline->metrics.items;
     header->frequency = engine->frequency;
     header->kernel_sampled = engine->kernel_sampled;
 }
@@ -306,6 +342,10 @@ struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *hea
     TRY(queue_create(&plan->queue));
     TRY(engine_start(plan, &pipeline->engine));
     const struct engine *engine = pipeline->engine;
+    if (plan->events->events.count && !engine->ops->totals)
+        return error_new("the %s engine samples only CPU time; leave out --engine, or -e and "
+                         "--analysis",
+                         engine->name);
     pipeline->start_ns = engine->start_ns;
     describe(pipeline, header);
 

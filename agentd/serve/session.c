@@ -1,6 +1,8 @@
 #include "agentd/serve/session.h"
 
 #include "agentd/host/facts.h"
+#include "agentd/serve/counting.h"
+#include "agentd/serve/event_lookup.h"
 #include "agentd/serve/launch.h"
 #include "agentd/serve/pipeline.h"
 #include "agentd/serve/self.h"
@@ -37,7 +39,9 @@ struct session {
 
     struct outbox *outbox;
     struct archive *archive;
-    struct pipeline *pipeline;
+    struct event_plan events;
+    struct pipeline *pipeline; /* or else `counting` */
+    struct counting *counting;
 
     struct channels *channels; /* NULL for an attach */
     struct launch launch;
@@ -90,8 +94,16 @@ static void stop_sampling(struct session *session, uint64_t total_cpu_ns)
 {
     if (session->phase != PHASE_SAMPLING)
         return;
-    pipeline_stop(session->pipeline, total_cpu_ns);
+    struct error *error = session->counting ? counting_stop(session->counting) : NULL;
+    if (error) {
+        fail(session, error, 0);
+        return;
+    }
+    if (session->pipeline)
+        pipeline_stop(session->pipeline, total_cpu_ns);
     session->phase = archive_is_identifying(session->archive) ? PHASE_IDENTIFYING : PHASE_SENDING;
+    struct timeval tick = timeval_from_ns(TICK_NS);
+    event_add(session->tick, &tick);
     if (session->kill) {
         launch_signal(&session->launch, SIGTERM);
         after(session, KILL_GRACE_NS, on_grace_over);
@@ -132,7 +144,10 @@ static void on_records(int fd, short what, void *context)
 static void on_tick(int fd, short what, void *context)
 {
     struct session *session = context;
-    if (session->phase == PHASE_SAMPLING) {
+    if (session->phase == PHASE_SAMPLING && session->counting) {
+        if (!counting_tick(session->counting) && !session->channels)
+            stop_sampling(session, 0);
+    } else if (session->phase == PHASE_SAMPLING) {
         pipeline_tick(session->pipeline);
         check_roots(session);
     } else if (session->phase != PHASE_CLOSING && !evbuffer_get_length(session->output)) {
@@ -159,12 +174,16 @@ static struct error *prepare_command(struct session *session, const Pb__Launch *
 
 static struct error *begin(struct session *session, const Pb__Start *start, uint32_t *status)
 {
+    TRY(event_lookup(&session->events, start, session->output));
+    if (session->events.unknown.count)
+        return NULL;
     struct facts facts;
     facts_read(&facts);
     struct pipeline_setup setup = {
         .plan = {.name = start->engine,
+                 .events = &session->events,
                  .frequency = start->frequency ? start->frequency : DEFAULT_FREQUENCY,
-                 .default_rate = !start->frequency},
+                 .default_rate = !start->frequency && !start->period},
         .cpus = facts.host.cpus,
         .directory = session->directory,
         .measure = self_measure,
@@ -187,7 +206,11 @@ static struct error *begin(struct session *session, const Pb__Start *start, uint
     header.agent_version = SONDE_VERSION;
     header.n_pids = setup.plan.scope.pids.count;
     header.pids = setup.plan.scope.pids.items;
-    TRY(pipeline_start(&setup, &header, &session->pipeline));
+    header.analysis = start->analysis;
+    header.n_notices = session->events.notices.count;
+    header.notices = session->events.notices.items;
+    TRY(start->count_only ? counting_start(&setup, &header, &session->counting)
+                          : pipeline_start(&setup, &header, &session->pipeline));
     if (start->launch) {
         TRY(launch_release(&session->launch, start->launch, status));
         header.n_command = start->launch->n_arguments;
@@ -197,10 +220,11 @@ static struct error *begin(struct session *session, const Pb__Start *start, uint
 
     session->phase = PHASE_SAMPLING;
     session->kill = start->kill;
-    watch(session, pipeline_fd(session->pipeline), EV_READ, on_records);
+    if (session->pipeline)
+        watch(session, pipeline_fd(session->pipeline), EV_READ, on_records);
     watch(session, SIGTERM, EV_SIGNAL, on_time_up);
     event_base_update_cache_time(session->base);
-    struct timeval tick = timeval_from_ns(TICK_NS);
+    struct timeval tick = timeval_from_ns(session->counting ? COUNTING_TICK_NS : TICK_NS);
     event_add(session->tick, &tick);
     uint64_t elapsed_ns = clock_ns(CLOCK_REALTIME) - header.start_unix_ns;
     uint64_t duration_ns = start->duration_us * NS_PER_US;
@@ -213,7 +237,8 @@ static void finish(struct session *session)
 {
     Pb__Footer footer = PB__FOOTER__INIT;
     Pb__Cost cost = PB__COST__INIT;
-    pipeline_cost(session->pipeline, &cost);
+    if (session->pipeline)
+        pipeline_cost(session->pipeline, &cost);
     footer.cost = &cost;
     wire_put(session->output, MESSAGE(FOOTER, .footer = &footer));
     session->phase = PHASE_CLOSING;

@@ -31,14 +31,14 @@ struct command {
     const char *summary; /* one line, in lower case */
     const char *details; /* may be NULL */
     const char *examples;
-    const GOptionEntry *options[4]; /* as many tables as it needs */
+    const GOptionEntry *options[6]; /* as many tables as it needs */
     unsigned min_operands, max_operands;
     bool launches; /* it takes `-- COMMAND`, and then fails with STATUS_LAUNCHER_ERROR */
     struct error *(*run)(struct invocation *invocation);
 };
 
 extern const struct command record_command;
-extern const struct command report_command, export_command, finalize_command;
+extern const struct command stat_command, report_command, export_command, finalize_command;
 
 /* Entries for an option table, which ends with G_OPTION_ENTRY_NULL. `letter` may be 0. */
 #define OPTION_FLAG(name, letter, gboolean_pointer, help)                                          \

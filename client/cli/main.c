@@ -8,7 +8,8 @@
 static const struct command help_command;
 
 static const struct command *const commands[] = {
-    &record_command, &report_command, &export_command, &finalize_command, &help_command,
+    &record_command, &stat_command,     &report_command,
+    &export_command, &finalize_command, &help_command,
 };
 
 static void print_overview(FILE *out)

@@ -1,27 +1,27 @@
 #include "client/cli/command.h"
 #include "client/cli/console.h"
+#include "client/cli/events.h"
 #include "client/cli/overview.h"
 #include "client/cli/recording.h"
 #include "client/cli/target.h"
 #include "client/cli/values.h"
 #include "client/cli/what.h"
-#include "common/clock.h"
 
 #define HIGHEST_FREQUENCY 100000
+#define LONGEST_PERIOD (UINT64_C(1) << 40)
 
 static struct {
-    char *output, *duration, *frequency, *engine;
-    gboolean kill, no_finalize, quiet;
+    char *output, *frequency, *period, *engine;
+    gboolean no_finalize, quiet;
 } given;
 
 static const GOptionEntry record_options[] = {
     OPTION_VALUE("output", 'o', &given.output, "RESULT",
                  "where to put it (default: the next free r000.sonde)"),
-    OPTION_VALUE("duration", 'd', &given.duration, "DURATION",
-                 "stop sampling after this long: 30, 500ms, 2m, 1h"),
-    OPTION_FLAG("kill", 0, &given.kill, "end the command when the sampling ends"),
     OPTION_VALUE("frequency", 'F', &given.frequency, "HZ",
                  "samples a second (default: 999; less with ptrace)"),
+    OPTION_VALUE("period", 0, &given.period, "N",
+                 "sample each event once in N (default: at a rate)"),
     OPTION_VALUE("engine", 0, &given.engine, "ENGINE", "auto, pmu, cpu-clock or ptrace"),
     OPTION_FLAG("no-finalize", 0, &given.no_finalize,
                 "archive the binaries, but leave the naming for later"),
@@ -36,18 +36,16 @@ static struct error *parse_sampling(Pb__Start *start)
     TRY(parse_choice("--engine", given.engine, engines, &engine));
     start->engine = engine ? (char *)engines[engine] : "";
 
-    uint64_t frequency = 0, duration_ns = 0;
+    uint64_t frequency = 0;
     if (given.frequency)
         TRY(parse_number("-F", given.frequency, 1, HIGHEST_FREQUENCY, &frequency));
     start->frequency = (uint32_t)frequency;
-    if (given.duration)
-        TRY(parse_duration("-d", given.duration, &duration_ns));
-    start->duration_us = duration_ns / NS_PER_US;
-    if (given.duration && !start->duration_us)
-        return error_new("-d must be more than 0; leave it out to record until Ctrl-C");
-    if (given.kill && !start->launch)
-        return error_new("--kill is for a launched command; an attached process always runs on");
-    start->kill = given.kill;
+    TRY(events_read(start));
+    if (given.period && !start->n_events && !*start->analysis)
+        return error_new(
+            "--period is for events; name one with -e, or set CPU time's rate with -F");
+    if (given.period)
+        TRY(parse_number("--period", given.period, 1, LONGEST_PERIOD, &start->period));
     return NULL;
 }
 
@@ -109,8 +107,9 @@ const struct command record_command = {
     .examples = "sonde record user@host -p 4711 -d 30\n"
                 "sonde record user@host --cwd /srv/app -- ./server --port 80\n"
                 "sonde record --via 'kubectl exec -i POD --' -p 1 -d 10\n"
+                "sonde record user@host -p 4711 -d 10 -e cache-misses,page-faults\n"
                 "sonde record -o build.sonde -- make -j8\n",
-    .options = {what_options, record_options, target_options},
+    .options = {what_options, record_options, event_options, target_options},
     .max_operands = 1,
     .launches = true,
     .run = run_record,

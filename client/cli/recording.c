@@ -15,7 +15,7 @@ struct foreground {
     struct recorder *recorder;
     struct stdio_plan stdio;
     struct error *error;
-    bool stopping, abandoned;
+    bool counting, stopping, abandoned;
     bool line_taken; /* the command may have left the cursor in the middle of a line */
     uint64_t shown_ns;
 };
@@ -48,9 +48,12 @@ static void on_progress(void *context, const struct recording *state)
         return;
     foreground->shown_ns = now_ns();
     g_autoptr(GString) line = g_string_new(NULL);
-    g_string_printf(line, "%s %.1f s, %" PRIu64 " samples",
-                    state->sampling ? "Recording:" : "Recorded", (double)state->elapsed_us / 1e6,
-                    state->samples);
+    if (foreground->counting)
+        g_string_printf(line, "Counting: %.1f s", (double)state->elapsed_us / 1e6);
+    else
+        g_string_printf(line, "%s %.1f s, %" PRIu64 " samples",
+                        state->sampling ? "Recording:" : "Recorded",
+                        (double)state->elapsed_us / 1e6, state->samples);
     if (state->lost)
         g_string_append_printf(line, ", %" PRIu64 " lost", state->lost);
     if (state->files.received < state->files.wanted) {
@@ -109,8 +112,10 @@ static void run_loop(struct foreground *foreground)
 static struct error *record(struct foreground *foreground, struct remote *remote, Pb__Start *start,
                             struct result *result)
 {
-    int journal;
-    TRY(result_add_stream(result, start->stream, &journal));
+    int journal = -1;
+    foreground->counting = start->count_only;
+    if (result)
+        TRY(result_add_stream(result, start->stream, &journal));
     if (start->launch) {
         stdio_plan(&foreground->stdio, remote_shares_stdio(remote));
         start->launch->n_stdio = COUNT_OF(foreground->stdio.modes);

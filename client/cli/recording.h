@@ -8,6 +8,9 @@ struct recording_outcome {
     bool abandoned; /* the user would not wait for the end */
 };
 
-/* It fills in the standard streams of `start->launch`. The outcome is set also on failure. */
+/*
+ * It fills in the standard streams of `start->launch`. The outcome is set also on failure. `result`
+ * is NULL for a start that only counts, and the caller then frees the state's `totals`.
+ */
 MUST_USE struct error *recording_run(const struct remote_options *target, Pb__Start *start,
                                      struct result *result, struct recording_outcome *outcome);

@@ -1,12 +1,13 @@
 #include "client/cli/what.h"
 
 #include "client/cli/values.h"
+#include "common/clock.h"
 #include "common/message.h"
 
 static struct {
     char **pids, **environment;
-    char *name, *cgroup, *directory;
-    gboolean system, no_children;
+    char *name, *cgroup, *directory, *duration;
+    gboolean system, no_children, kill;
 } given;
 
 const GOptionEntry what_options[] = {
@@ -17,6 +18,9 @@ const GOptionEntry what_options[] = {
     OPTION_FLAG("no-children", 0, &given.no_children, "leave out child processes"),
     OPTION_VALUE("cwd", 0, &given.directory, "DIR", "run the command in this directory"),
     OPTION_LIST("env", 0, &given.environment, "NAME=VALUE", "add this to its environment"),
+    OPTION_VALUE("duration", 'd', &given.duration, "DURATION",
+                 "stop after this long: 30, 500ms, 2m, 1h"),
+    OPTION_FLAG("kill", 0, &given.kill, "end the command then"),
     G_OPTION_ENTRY_NULL,
 };
 
@@ -61,6 +65,20 @@ static struct error *read_command(struct what *what, char **command, Pb__Start *
     return NULL;
 }
 
+static struct error *read_ending(bool launches, Pb__Start *start)
+{
+    uint64_t duration_ns = 0;
+    if (given.duration)
+        TRY(parse_duration("-d", given.duration, &duration_ns));
+    start->duration_us = duration_ns / NS_PER_US;
+    if (given.duration && !start->duration_us)
+        return error_new("-d must be more than 0; leave it out to record until Ctrl-C");
+    if (given.kill && !launches)
+        return error_new("--kill is for a launched command; an attached process always runs on");
+    start->kill = given.kill;
+    return NULL;
+}
+
 struct error *what_read(struct what *what, char **command, Pb__Start *start)
 {
     int choices = !!command + !!given.pids + !!given.name + !!given.cgroup + given.system;
@@ -78,6 +96,7 @@ struct error *what_read(struct what *what, char **command, Pb__Start *start)
     start->cgroup = bytes_of(given.cgroup ? given.cgroup : "");
     start->system = given.system;
     start->no_children = given.no_children;
+    TRY(read_ending(command, start));
     if (command)
         return read_command(what, command, start);
     return given.pids ? read_pids(what, start) : NULL;

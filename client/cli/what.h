@@ -1,4 +1,4 @@
-/* The options that say what to profile: running processes, or a command to launch. */
+/* The options that say what to profile, running processes or a command, and for how long. */
 #pragma once
 
 #include "client/cli/command.h"

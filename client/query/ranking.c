@@ -86,7 +86,7 @@ struct ranking ranking_top_down(const struct call_tree *tree, size_t limit, doub
     uint32_t depth = 0;
     for (uint32_t at = links[CALL_ROOT].child; at != CALL_ROOT;) {
         const struct call *call = &calls[at];
-        VEC_PUSH(&ranking.rows, {call->frame, depth++, call->inlined, call->self, call->total});
+        VEC_PUSH(&ranking.rows, {call->frame, at, depth++, call->inlined, call->self, call->total});
         uint32_t next = links[at].child;
         for (; !next && at != CALL_ROOT; at = calls[at].parent, depth--)
             next = links[at].sibling;

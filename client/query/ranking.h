@@ -5,6 +5,7 @@
 
 struct ranked {
     uint32_t frame;
+    uint32_t call; /* in a top-down ranking */
     uint32_t depth;
     bool inlined; /* wherever it was seen */
     double self, total;

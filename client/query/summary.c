@@ -94,6 +94,19 @@ static void add_stream(struct summary *summary, const struct stream *stream,
     }
 }
 
+static struct error *add_events(struct summary *summary, const struct query *query)
+{
+    for (size_t id = METRIC_FIRST_EVENT; id < query->profile->metrics.count; id++) {
+        const struct metric *metric = &query->profile->metrics.items[id];
+        if (metric->is_part)
+            continue;
+        AUTO(selection_deinit) struct selection selection;
+        TRY(select_metric(&selection, *query, metric->name));
+        VEC_PUSH(&summary->events, {metric, selection.total, selection.samples});
+    }
+    return NULL;
+}
+
 struct error *summary_init(struct summary *summary, const struct query *query)
 {
     const struct profile *profile = query->profile;
@@ -111,11 +124,12 @@ struct error *summary_init(struct summary *summary, const struct query *query)
     VEC_FOREACH(stream, &profile->streams)
         add_stream(summary, stream, query->filter);
     join_losses(summary);
-    return NULL;
+    return add_events(summary, query);
 }
 
 void summary_deinit(struct summary *summary)
 {
     VEC_DEINIT(&summary->losses);
     VEC_DEINIT(&summary->unnamed);
+    VEC_DEINIT(&summary->events);
 }

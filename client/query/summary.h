@@ -10,6 +10,12 @@ struct unnamed_module {
     double seconds;
 };
 
+struct sampled_event {
+    const struct metric *metric;
+    double count;
+    uint64_t samples;
+};
+
 struct summary {
     const Pb__Header *header; /* the first stream's */
     bool finished;
@@ -21,6 +27,7 @@ struct summary {
     uint64_t stack_ends[STACK_ENDS];    /* samples, by Pb__StackEnd */
     VEC(struct loss) losses;            /* those of one cause that are close in time are joined */
     VEC(struct unnamed_module) unnamed; /* largest first */
+    VEC(struct sampled_event) events;
     uint64_t stream_bytes, file_bytes, agent_peak_rss_bytes;
     double agent_cpu_s;
 };

@@ -1,6 +1,7 @@
 #include "client/store/profile.h"
 
 #include "client/store/cpu_time.h"
+#include "client/store/event_totals.h"
 #include "client/store/salvage.h"
 #include "client/store/segment.h"
 
@@ -18,6 +19,7 @@ struct stream_reader {
     struct stream *stream;
     struct segment segment;
     struct cpu_ledger ledger;
+    struct event_ledger events;
     bool started, in_step; /* there has been a batch; the last one was decoded */
     uint64_t next_sequence;
     bool damaged;
@@ -28,6 +30,7 @@ static void stream_reader_deinit(struct stream_reader *reader)
 {
     segment_deinit(&reader->segment);
     cpu_ledger_deinit(&reader->ledger);
+    event_ledger_deinit(&reader->events);
 }
 
 static bool header_is_sound(const Pb__Header *header)
@@ -39,8 +42,7 @@ static bool header_is_sound(const Pb__Header *header)
 
 static void adopt_header(struct stream_reader *reader, const Pb__Header *header)
 {
-    AUTO_FREE uint8_t *packed = xcalloc(pb__header__get_packed_size(header), 1);
-    reader->stream->header = pb__header__unpack(NULL, pb__header__pack(header, packed), packed);
+    reader->stream->header = message_copy(&header->base);
     VEC_PUSH(&reader->segment.metrics, METRIC_CPU);
     for (size_t i = 1; i < header->n_metrics && !reader->tables->refusal; i++) {
         Pb__MetricKind kind = header->metrics[i]->kind;
@@ -155,6 +157,7 @@ static void add_batch(struct stream_reader *reader, const Pb__Batch *batch)
     uint64_t begin_us = stream->end_us;
     stream->end_us = CLAMP(batch->end_us, begin_us, MAX_TIME_US);
     add_cost(stream, batch->cost);
+    event_ledger_add_batch(&reader->events, batch);
     for (size_t i = 0; i < batch->n_notices; i++)
         add_notice(reader->tables, batch->notices[i]);
     for (size_t i = 0; i < batch->n_losses && tables_spend(reader->tables, LIMIT_RECORDS, 1); i++) {
@@ -205,6 +208,7 @@ static struct error *read_stream(struct tables *tables, uint32_t number, struct 
                                    .stream = &tables->profile->streams.items[number],
                                    .segment = {.tables = tables, .stream = number}};
     cpu_ledger_init(&reader.ledger, tables);
+    event_ledger_init(&reader.events, tables->profile);
     AUTO(salvage_deinit) struct salvage salvage = {.journal = journal};
     const Pb__Entry *entry = salvage_next(&salvage);
     if (entry && entry->kind_case == PB__ENTRY__KIND_HEADER && header_is_sound(entry->header))
@@ -214,6 +218,8 @@ static struct error *read_stream(struct tables *tables, uint32_t number, struct 
     else
         return error_new("its header is damaged; copy the result again, or record another");
 
+    for (size_t i = 0; i < reader.stream->header->n_notices; i++)
+        add_notice(tables, reader.stream->header->notices[i]);
     survey(&reader, salvage.journal);
     while (entry && !tables->refusal && !reader.stream->finished) {
         salvage.damaged = false;
@@ -231,6 +237,8 @@ static struct error *read_stream(struct tables *tables, uint32_t number, struct 
     }
     if (!tables->refusal)
         cpu_ledger_settle(&reader.ledger, tables, reader.stream);
+    if (!tables->refusal)
+        event_ledger_settle(&reader.events, &reader.segment, reader.stream);
     return TAKE(tables->refusal);
 }
 

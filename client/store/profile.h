@@ -72,8 +72,18 @@ struct sample {
     double weight; /* seconds, or a count of events */
 };
 
+/* What the kernel counted of an event, over the whole recording. */
+struct event_total {
+    double count;   /* NAN if it is unknown */
+    double running; /* the share of the time that it had a counter; weights are scaled for it */
+    const char *unit;
+    bool user_only;
+};
+
 struct metric {
     const char *name;
+    struct event_total total;
+    bool is_part; /* it describes another event's samples, as the latency of loads does */
     VEC(struct sample) samples; /* in no particular order */
 };
 

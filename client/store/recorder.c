@@ -1,6 +1,9 @@
 #include "client/store/recorder.h"
 
+#include "client/remote/event_tables.h"
 #include "common/journal.h"
+
+#include <glib.h>
 
 /* The agent speaks twice a second once it has attached, which can take a while on a large host. */
 #define SILENCE_LIMIT_S 15
@@ -16,6 +19,8 @@ struct recorder {
     struct event *watchdog;
     unsigned silent_s;
 
+    const Pb__Start *start;
+    bool looked_up;
     uint32_t stream;
     int journal;
     uint64_t batches;
@@ -67,7 +72,7 @@ static void note_store_error(struct recorder *recorder, struct error *error)
 
 static void append(struct recorder *recorder, const Pb__Entry *entry)
 {
-    if (!recorder->store_error)
+    if (!recorder->store_error && !recorder->start->count_only)
         note_store_error(recorder, journal_append(recorder->journal, entry));
 }
 
@@ -81,6 +86,8 @@ static void take_header(struct recorder *recorder, Pb__Header *header)
     append(recorder, ENTRY(HEADER, .header = header));
     recorder->state.sampling = true;
     recorder->state.begun = !recorder->store_error;
+    for (size_t i = 0; i < header->n_notices; i++)
+        recorder->hooks.notice(recorder->hooks.context, header->notices[i]);
     recorder->hooks.begun(recorder->hooks.context, header, recorder->channels);
 }
 
@@ -88,6 +95,10 @@ static struct error *take_batch(struct recorder *recorder, Pb__Batch *batch)
 {
     if (batch->stream != recorder->stream || batch->sequence != recorder->batches)
         return error_new("the agent sent a batch out of order");
+    if (recorder->start->count_only && batch->n_files)
+        return error_new("the agent offered files that were not asked for");
+    if (recorder->start->count_only && batch->totals && !recorder->state.totals)
+        recorder->state.totals = message_copy(&batch->totals->base);
     append(recorder, ENTRY(BATCH, .batch = batch));
     recorder->batches++;
     for (size_t i = 0; i < batch->n_files && !recorder->store_error; i++)
@@ -148,6 +159,21 @@ static struct error *take_failure(struct recorder *recorder, const Pb__Failure *
     return error_new("%s", failure->message);
 }
 
+static struct error *answer_lookup(struct recorder *recorder, const Pb__Lookup *lookup)
+{
+    Pb__Start start = *recorder->start;
+    AUTO_FREE char **encodings = xcalloc(start.n_events, sizeof(*encodings));
+    struct error *error = event_tables_answer(lookup, &start, encodings);
+    start.n_encodings = start.n_events;
+    start.encodings = encodings;
+    if (!error) /* protobuf-c sends NULL as "" */
+        send_message(recorder, MESSAGE(START, .start = &start));
+    for (size_t i = 0; i < start.n_events; i++)
+        g_free(encodings[i]);
+    recorder->looked_up = true;
+    return error;
+}
+
 static struct error *handle(struct recorder *recorder, const Pb__Message *message)
 {
     *counter_for(recorder, message) += recorder->reader.size;
@@ -156,6 +182,8 @@ static struct error *handle(struct recorder *recorder, const Pb__Message *messag
     if (message->kind_case == PB__MESSAGE__KIND_FAILURE)
         return take_failure(recorder, message->failure);
     bool started = recorder->state.sampling || recorder->drained;
+    if (!started && !recorder->looked_up && message->kind_case == PB__MESSAGE__KIND_LOOKUP)
+        return answer_lookup(recorder, message->lookup);
     if (started == (message->kind_case == PB__MESSAGE__KIND_HEADER))
         return error_new("the agent sent a message out of turn");
 
@@ -258,6 +286,7 @@ struct recorder *recorder_start(struct event_base *base, struct remote *remote,
                                   .hooks = *hooks,
                                   .output = bufferevent_get_output(link),
                                   .watchdog = event_new(base, -1, EV_PERSIST, on_second, recorder),
+                                  .start = start,
                                   .stream = start->stream,
                                   .journal = journal,
                                   .totals = PB__FOOTER__INIT};

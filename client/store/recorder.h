@@ -13,8 +13,9 @@ struct recording {
     bool sampling; /* false again after the last batch */
     uint64_t elapsed_us, samples, lost;
     struct fetch_totals files;
-    bool exited;     /* the launched command has, or could not be run */
-    uint32_t status; /* then its status */
+    bool exited;        /* the launched command has, or could not be run */
+    uint32_t status;    /* then its status */
+    Pb__Totals *totals; /* the last, if the start only counts; it outlives the recorder */
 };
 
 struct recorder_hooks {
@@ -28,7 +29,8 @@ struct recorder_hooks {
     void (*ended)(void *context, struct error *error);
 };
 
-/* Takes over `journal`, which is open for appending. */
+/* Takes over `journal`, which is open for appending, or -1 if the start only counts. Borrows
+ * `start`. */
 struct recorder *recorder_start(struct event_base *base, struct remote *remote,
                                 struct result *result, int journal, const Pb__Start *start,
                                 const struct recorder_hooks *hooks);

@@ -144,33 +144,33 @@ static bool add_rows(struct segment *segment, const Pb__Samples *rows, struct cu
     size_t count = rows->n_thread;
     if (rows->n_cpu != count || rows->n_time != count || rows->n_stack != count ||
         rows->n_grow != count || (rows->n_weights && rows->n_weights != count) ||
-        rows->metric >= segment->metrics.count ||
+        (rows->n_metrics && rows->n_metrics != count) ||
         !tables_spend(segment->tables, LIMIT_SAMPLES, count))
         return false;
-    uint32_t metric = segment->metrics.items[rows->metric];
-    bool skipped = metric == METRIC_SKIPPED;
-    __auto_type samples = &segment->tables->profile->metrics.items[skipped ? 0 : metric].samples;
-    VEC_RESERVE(samples, samples->count + count);
-    struct sample *added = samples->items + samples->count;
-    double unit = metric == METRIC_WAIT ? 1e-9 : 1;
-
+    struct metric *metrics = segment->tables->profile->metrics.items;
     for (size_t i = 0; i < count; i++) {
-        uint32_t thread = rows->thread[i];
-        if (thread >= segment->threads.count || rows->stack[i] >= segment->nodes.count)
+        uint32_t thread = rows->thread[i],
+                 given = rows->n_metrics ? rows->metrics[i] : rows->metric;
+        if (given >= segment->metrics.count || thread >= segment->threads.count ||
+            rows->stack[i] >= segment->nodes.count)
             return false;
         uint32_t node = segment->nodes.items[rows->stack[i]];
         if (rows->grow[i] && !grow(segment, &node, rows->grow[i], frames))
             return false;
         uint64_t time_us = segment->thread_times.items[thread] +=
             rows->interval_us + (uint64_t)rows->time[i];
-        added[i] = (struct sample){
+        uint32_t metric = segment->metrics.items[given];
+        if (metric == METRIC_SKIPPED)
+            continue;
+        double unit = metric == METRIC_WAIT ? 1e-9 : 1;
+        struct sample sample = {
             .time_us = ((int64_t)time_us < 0 ? 0 : MIN(time_us, MAX_TIME_US)) & MAX_TIME_US,
             .cpu = (uint16_t)MIN(rows->cpu[i], CPU_UNKNOWN),
             .thread = segment->threads.items[thread],
             .node = node,
             .weight = unit * (double)(rows->n_weights ? rows->weights[i] : rows->weight)};
+        VEC_PUSH(&metrics[metric].samples, sample);
     }
-    samples->count += skipped ? 0 : count;
     return true;
 }
 

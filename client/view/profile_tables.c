@@ -1,33 +1,13 @@
 /* The views that are a table of weights: hotspots, top-down and modules. */
+#include "client/query/event_weights.h"
 #include "client/query/ranking.h"
+#include "client/view/event_columns.h"
 #include "client/view/views.h"
-
-#include <math.h>
 
 #define TEXT_ROWS 40
 #define OVERVIEW_ROWS 15
 /* What a call needs to be in a text tree, and a module to have its advice in text. */
 #define LEAST_SHARE 0.005
-
-struct weighed_tree {
-    struct selection selection;
-    struct call_tree tree;
-};
-
-static struct error *weighed_tree_init(struct weighed_tree *weighed, const struct query *query,
-                                       enum grouping grouping)
-{
-    *weighed = (struct weighed_tree){0};
-    TRY(selection_init(&weighed->selection, query));
-    call_tree_init(&weighed->tree, query, &weighed->selection, grouping);
-    return NULL;
-}
-
-static void weighed_tree_deinit(struct weighed_tree *weighed)
-{
-    selection_deinit(&weighed->selection);
-    call_tree_deinit(&weighed->tree);
-}
 
 /* Each of these makes four columns or cells: self and total, each with its share. */
 #define WEIGHT_COLUMNS(selection)                                                                  \
@@ -51,8 +31,7 @@ static struct column weight_column(const struct selection *selection, bool total
 
 static struct cell weight_cell(const struct selection *selection, double weight)
 {
-    return selection->in_seconds ? (struct cell){.decimal = weight}
-                                 : (struct cell){.count = (uint64_t)fmin(round(weight), 0x1p63)};
+    return selection->in_seconds ? (struct cell){.decimal = weight} : count_cell(weight);
 }
 
 static struct cell share_cell(const struct selection *selection, double weight)
@@ -60,18 +39,18 @@ static struct cell share_cell(const struct selection *selection, double weight)
     return (struct cell){.decimal = selection->total > 0 ? 100 * weight / selection->total : 0};
 }
 
-static const char *module_name(const struct query *query, const struct frame *frame)
+const char *view_module_name(const struct query *query, const struct frame *frame)
 {
     return frame->module == NO_MODULE ? frame->function
                                       : query->profile->modules.items[frame->module].name;
 }
 
-static size_t row_limit(const struct view_options *options, size_t in_text)
+size_t view_row_limit(const struct view_options *options, size_t in_text)
 {
     return options->limit ?: options->format == FORMAT_TEXT ? in_text : SIZE_MAX;
 }
 
-static void print_footnote(const struct view_options *options, size_t shown, size_t all)
+void view_print_footnote(const struct view_options *options, size_t shown, size_t all)
 {
     if (options->format != FORMAT_TEXT)
         return;
@@ -91,24 +70,30 @@ static void print_functions(const struct query *query, const struct view_options
         {"function", "Function", COLUMN_FUNCTION},
         {"module", NULL, COLUMN_TEXT},
         WEIGHT_COLUMNS(selection),
-        {NULL, "Module", COLUMN_TEXT},
         {"inlined", NULL, COLUMN_FLAG},
     };
-    struct table table = table_begin(options->out, options->format, columns, COUNT_OF(columns));
+    struct wide_table wide = {0};
+    wide_add_columns(&wide, columns, COUNT_OF(columns));
+    wide_add_event_columns(&wide, query, NULL);
+    VEC_PUSH(&wide.columns, {NULL, "Module", COLUMN_TEXT});
+    wide_begin(&wide, options->out, options->format);
     VEC_FOREACH(row, &ranking->rows) {
         const struct frame *frame = &weighed->tree.frames.items[row->frame];
-        const char *module = module_name(query, frame);
-        table_add(&table,
-                  (struct cell[]){
-                      {.count = row->depth},
-                      {.text = frame->function, .indent = row->depth, .inlined = row->inlined},
-                      {.text = module},
-                      WEIGHT_CELLS(selection, row),
-                      {.text = frame->module == NO_MODULE ? "" : module},
-                      {.count = row->inlined},
-                  });
+        const char *module = view_module_name(query, frame);
+        const struct cell cells[] = {
+            {.count = row->depth},
+            {.text = frame->function, .indent = row->depth, .inlined = row->inlined},
+            {.text = module},
+            WEIGHT_CELLS(selection, row),
+            {.count = row->inlined},
+        };
+        wide_add_cells(&wide, cells, COUNT_OF(cells));
+        wide_add_events(&wide, weighed_events(weighed, as_tree ? row->call : row->frame),
+                        weighed->event_count);
+        VEC_PUSH(&wide.cells, {.text = frame->module == NO_MODULE ? "" : module});
+        wide_end_row(&wide);
     }
-    table_end(&table);
+    wide_end(&wide);
 }
 
 /* [truncated] stands for callers that are unknown, and is nothing to rank. */
@@ -128,12 +113,12 @@ static struct error *print_hotspots(const struct query *query, const struct view
                                     size_t text_rows)
 {
     AUTO(weighed_tree_deinit) struct weighed_tree weighed;
-    TRY(weighed_tree_init(&weighed, query, GROUP_BY_FUNCTION));
+    TRY(weighed_tree_init(&weighed, query, GROUP_BY_FUNCTION, WEIGH_FRAMES));
     AUTO(ranking_deinit) struct ranking ranking = rank_frames(&weighed.tree);
     size_t all = ranking.rows.count;
-    ranking.rows.count = MIN(all, row_limit(options, text_rows));
+    ranking.rows.count = MIN(all, view_row_limit(options, text_rows));
     print_functions(query, options, &weighed, &ranking, false);
-    print_footnote(options, ranking.rows.count, all);
+    view_print_footnote(options, ranking.rows.count, all);
     return NULL;
 }
 
@@ -147,6 +132,9 @@ struct error *view_overview(const struct query *query, const struct view_options
     if (options->format == FORMAT_TEXT) {
         TRY(view_summary(query, options));
         fputc('\n', options->out);
+        const char *analysis = query->profile->streams.items[0].header->analysis;
+        if (*analysis && query->profile->metrics.count > METRIC_FIRST_EVENT)
+            return (g_str_equal(analysis, "uarch") ? view_uarch : view_memory)(query, options);
     }
     return print_hotspots(query, options, OVERVIEW_ROWS);
 }
@@ -154,20 +142,20 @@ struct error *view_overview(const struct query *query, const struct view_options
 struct error *view_top_down(const struct query *query, const struct view_options *options)
 {
     AUTO(weighed_tree_deinit) struct weighed_tree weighed;
-    TRY(weighed_tree_init(&weighed, query, GROUP_BY_FUNCTION));
+    TRY(weighed_tree_init(&weighed, query, GROUP_BY_FUNCTION, WEIGH_CALLS));
     bool pruned = options->format == FORMAT_TEXT && !options->limit;
     AUTO(ranking_deinit)
-    struct ranking ranking = ranking_top_down(&weighed.tree, row_limit(options, SIZE_MAX),
+    struct ranking ranking = ranking_top_down(&weighed.tree, view_row_limit(options, SIZE_MAX),
                                               pruned ? weighed.selection.total * LEAST_SHARE : 0);
     print_functions(query, options, &weighed, &ranking, true);
-    print_footnote(options, ranking.rows.count, weighed.tree.calls.count - 1);
+    view_print_footnote(options, ranking.rows.count, weighed.tree.calls.count - 1);
     return NULL;
 }
 
 struct error *view_modules(const struct query *query, const struct view_options *options)
 {
     AUTO(weighed_tree_deinit) struct weighed_tree weighed;
-    TRY(weighed_tree_init(&weighed, query, GROUP_BY_MODULE));
+    TRY(weighed_tree_init(&weighed, query, GROUP_BY_MODULE, WEIGH_FRAMES));
     AUTO(ranking_deinit) struct ranking ranking = rank_frames(&weighed.tree);
     const struct column columns[] = {
         {"module", NULL, COLUMN_TEXT},   WEIGHT_COLUMNS(&weighed.selection),
@@ -175,27 +163,32 @@ struct error *view_modules(const struct query *query, const struct view_options 
         {"origin", "From", COLUMN_TEXT}, {"advice", "To improve", COLUMN_NOTE},
         {"path", NULL, COLUMN_TEXT},
     };
-    struct table table = table_begin(options->out, options->format, columns, COUNT_OF(columns));
-    size_t shown = MIN(ranking.rows.count, row_limit(options, SIZE_MAX));
-    for (const struct ranked *row = ranking.rows.items; table.row_count < shown; row++) {
+    struct wide_table wide = {0};
+    wide_add_columns(&wide, columns, COUNT_OF(columns));
+    wide_add_event_columns(&wide, query, NULL);
+    wide_begin(&wide, options->out, options->format);
+    size_t shown = MIN(ranking.rows.count, view_row_limit(options, SIZE_MAX));
+    for (const struct ranked *row = ranking.rows.items; wide.table.row_count < shown; row++) {
         const struct frame *frame = &weighed.tree.frames.items[row->frame];
         bool real = frame->module != NO_MODULE;
         struct module_names found =
             real ? names_of_module(query->names, frame->module) : (struct module_names){"", "", ""};
         if (options->format == FORMAT_TEXT && row->total < weighed.selection.total * LEAST_SHARE)
             found.advice = "";
-        table_add(&table,
-                  (struct cell[]){
-                      {.text = module_name(query, frame)},
-                      WEIGHT_CELLS(&weighed.selection, row),
-                      {.text = module_name(query, frame)},
-                      {.text = found.symbols},
-                      {.text = found.origin},
-                      {.text = found.advice},
-                      {.text = real ? query->profile->modules.items[frame->module].path : ""},
-                  });
+        const struct cell cells[] = {
+            {.text = view_module_name(query, frame)},
+            WEIGHT_CELLS(&weighed.selection, row),
+            {.text = view_module_name(query, frame)},
+            {.text = found.symbols},
+            {.text = found.origin},
+            {.text = found.advice},
+            {.text = real ? query->profile->modules.items[frame->module].path : ""},
+        };
+        wide_add_cells(&wide, cells, COUNT_OF(cells));
+        wide_add_events(&wide, weighed_events(&weighed, row->frame), weighed.event_count);
+        wide_end_row(&wide);
     }
-    table_end(&table);
-    print_footnote(options, shown, ranking.rows.count);
+    wide_end(&wide);
+    view_print_footnote(options, shown, ranking.rows.count);
     return NULL;
 }

@@ -4,6 +4,7 @@
 #include "common/message.h"
 
 #include <json.h>
+#include <math.h>
 
 static const struct wording other = {"other", "for another reason"};
 
@@ -97,6 +98,21 @@ static void put_totals(json_object *root, const struct summary *summary)
     put(root, "agent_peak_rss_bytes", json_object_new_uint64(summary->agent_peak_rss_bytes));
 }
 
+static void put_events(json_object *root, const struct summary *summary)
+{
+    json_object *events = put(root, "events", json_object_new_array());
+    VEC_FOREACH(each, &summary->events) {
+        const struct event_total *total = &each->metric->total;
+        json_object *entry = append_object(events);
+        put(entry, "event", new_text(each->metric->name));
+        put(entry, "samples", json_object_new_uint64(each->samples));
+        put(entry, "sampled", new_decimal(each->count));
+        put(entry, "counted", isnan(total->count) ? NULL : new_decimal(total->count));
+        put(entry, "running_percent", new_decimal(100 * total->running));
+        put(entry, "user_only", json_object_new_boolean(total->user_only));
+    }
+}
+
 static void put_details(json_object *root, const struct summary *summary, const struct query *query)
 {
     json_object *truncated = put(root, "truncated", json_object_new_object());
@@ -158,6 +174,7 @@ struct error *view_summary(const struct query *query, const struct view_options 
     if (options->format == FORMAT_CSV) {
         print_csv(root, options->out);
     } else {
+        put_events(root, &summary);
         put_details(root, &summary, query);
         int style =
             JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;

@@ -3,6 +3,7 @@
 #include "common/message.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #define LABEL_WIDTH 10
 #define LISTED 3 /* the most modules, process ids or stretches of loss that one line names */
@@ -106,11 +107,15 @@ static void print_time(struct page *page, const struct summary *summary, bool ha
 
 static void print_samples(struct page *page, const struct summary *summary)
 {
+    /* A loss does not say of which events it was. */
+    uint64_t all = summary->samples + summary->lost_samples;
+    VEC_FOREACH(event, &summary->events)
+        all += event->samples;
     SAY(page, "%" PRIu64, summary->samples);
     if (summary->lost_samples)
-        SAY(page, ", and %" PRIu64 " lost (%.1f%%)", summary->lost_samples,
-            percent((double)summary->lost_samples,
-                    (double)(summary->lost_samples + summary->samples)));
+        SAY(page, ", and %" PRIu64 " lost (%.1f%%%s)", summary->lost_samples,
+            percent((double)summary->lost_samples, (double)all),
+            summary->events.count ? " of all, events included" : "");
     else
         SAY(page, ", none lost");
     bool too_few = summary->samples < FEW_SAMPLES && summary->kernel_s <= summary->cpu_s / 2;
@@ -130,6 +135,24 @@ static void print_samples(struct page *page, const struct summary *summary)
         if (end - first > LISTED)
             SAY(page, " and %zu more times", end - first - LISTED);
         end_line(page, "Lost", true);
+    }
+}
+
+static void print_events(struct page *page, const struct summary *summary)
+{
+    VEC_FOREACH(each, &summary->events) {
+        const struct event_total *total = &each->metric->total;
+        SAY(page, "%s: %.0f in %" PRIu64 " samples", each->metric->name, each->count,
+            each->samples);
+        if (!isnan(total->count))
+            SAY(page, ", of %.0f counted in all", total->count);
+        if (total->user_only)
+            SAY(page, "; user mode only");
+        if (total->running == 0)
+            SAY(page, "; it never had a counter: name fewer events");
+        else if (total->running < 1)
+            SAY(page, "; multiplexed, and scaled from %.1f%% of the time", 100 * total->running);
+        end_line(page, each == summary->events.items ? "Events" : "", false);
     }
 }
 
@@ -192,6 +215,7 @@ void summary_print_text(const struct summary *summary, const struct query *query
     print_engine(&page, summary->header);
     print_time(&page, summary, query->profile->has_waits);
     print_samples(&page, summary);
+    print_events(&page, summary);
     print_stacks(&page, summary);
     print_names(&page, summary, query);
     print_cost(&page, summary);

@@ -6,6 +6,9 @@
 #include <inttypes.h>
 #include <math.h>
 
+const char *const format_names[] = {
+    [FORMAT_TEXT] = "text", [FORMAT_CSV] = "csv", [FORMAT_JSON] = "json", NULL};
+
 static bool holds_text(enum column_type type)
 {
     return type == COLUMN_TEXT || type == COLUMN_FUNCTION || type == COLUMN_NOTE;
@@ -58,6 +61,8 @@ static void append_cell(GString *line, enum format format, enum column_type type
     else if (type == COLUMN_ADDRESS)
         g_string_append_printf(line, format == FORMAT_JSON ? "\"0x%" PRIx64 "\"" : "0x%" PRIx64,
                                cell.count);
+    else if (isnan(cell.decimal))
+        g_string_append(line, format == FORMAT_JSON ? "null" : "");
     else if (cell.decimal >= 1e9)
         g_string_append_printf(line, "%.0f", cell.decimal);
     else if (type == COLUMN_PERCENT)
@@ -110,9 +115,9 @@ static char *cell_text(enum column_type type, struct cell cell)
 {
     switch (type) {
     case COLUMN_DECIMAL:
-        return g_strdup_printf("%.3f", cell.decimal);
+        return isnan(cell.decimal) ? g_strdup("-") : g_strdup_printf("%.3f", cell.decimal);
     case COLUMN_PERCENT:
-        return g_strdup_printf("%.1f%%", cell.decimal);
+        return isnan(cell.decimal) ? g_strdup("-") : g_strdup_printf("%.1f%%", cell.decimal);
     case COLUMN_COUNT:
         return g_strdup_printf("%" PRIu64, cell.count);
     case COLUMN_ADDRESS:

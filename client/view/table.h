@@ -15,6 +15,9 @@ enum format {
     FORMAT_JSON
 };
 
+/* By enum format, and ending with NULL. */
+extern const char *const format_names[];
+
 enum column_type {
     COLUMN_TEXT,
     COLUMN_FUNCTION, /* last in text, where it is indented and shortened; one to a table at most */
@@ -36,7 +39,7 @@ struct column {
 struct cell {
     union {
         const char *text;
-        double decimal; /* or percent */
+        double decimal; /* or percent; NAN if it is unknown */
         uint64_t count; /* or address, or flag */
     };
     uint32_t indent; /* of a function */

@@ -1,7 +1,7 @@
 /* What `report` prints. */
 #pragma once
 
-#include "client/query/selection.h"
+#include "client/query/call_tree.h"
 #include "client/view/table.h"
 
 struct view_options {
@@ -13,9 +13,16 @@ struct view_options {
 typedef struct error *view_fn(const struct query *query, const struct view_options *options);
 
 MUST_USE view_fn view_summary, view_hotspots, view_top_down, view_modules;
-/* In text the summary and the hottest functions; otherwise just the hotspots. */
+MUST_USE view_fn view_uarch, view_memory;
+/* In text the summary, then the hottest functions or the analysis that was recorded; else hotspots.
+ */
 MUST_USE view_fn view_overview;
 
 /* All the functions of the modules with that name or path, sampled or not. */
 MUST_USE struct error *view_functions(const struct result *result, const struct profile *profile,
                                       const char *module, const struct view_options *options);
+
+/* For the views themselves. */
+size_t view_row_limit(const struct view_options *options, size_t in_text);
+const char *view_module_name(const struct query *query, const struct frame *frame);
+void view_print_footnote(const struct view_options *options, size_t shown, size_t all);
