@@ -176,3 +176,19 @@ bool evidence_suggest(const struct walk *walk, struct rule *rule)
     return caller.site.table &&
            table_rule(caller.site.table, caller.site.place, true)->kind == RULE_ROOT;
 }
+
+void evidence_restore_frame_pointer(struct walk *walk, const struct rule *rule)
+{
+    struct state *state = &walk->state;
+    unsigned fp = state->arch->fp;
+    uint64_t size = walk->site.table && state->arch->decode && !walk->loose_sp
+                        ? table_frame_size(walk->site.table, walk->site.place)
+                        : NO_FRAME_SIZE;
+    if (size == NO_FRAME_SIZE)
+        return;
+    struct caller caller;
+    state->registers.value[fp] = state_sp(state) + size;
+    state->registers.known |= REGISTER_BIT(fp);
+    if (!examine_rule(walk, rule, &caller))
+        state->registers.known &= ~REGISTER_BIT(fp);
+}

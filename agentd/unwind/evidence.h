@@ -16,3 +16,9 @@ struct rule evidence_prove(const struct walk *walk);
 /* A rule for this stack alone.
  */
 bool evidence_suggest(const struct walk *walk, struct rule *rule);
+
+/*
+ * A blocked thread shows no frame pointer. For a rule that starts from it, this works it out from
+ * the function's own code, and sets it only if the rule then leads to a return address.
+ */
+void evidence_restore_frame_pointer(struct walk *walk, const struct rule *rule);

@@ -224,25 +224,37 @@ Pb__StackEnd table_step(struct unwind_table *table, uint64_t place, bool after_c
                                   : status;
 }
 
-/* Both questions share a map: one is asked of return addresses, the other of entries. */
-static uint64_t ask_once(struct unwind_table *table, uint64_t place, bool after_call)
+enum question {
+    CALL_TARGET,
+    JUMPS_ON,
+    FRAME_SIZE
+};
+
+static uint64_t ask_once(struct unwind_table *table, uint64_t place, enum question question)
 {
-    const struct map_slot *known = map_find(&table->answers, table_key(place, after_call));
+    uint64_t key = place << 2 | question;
+    const struct map_slot *known = map_find(&table->answers, key);
     if (known)
         return known->number;
-    uint64_t answer =
-        after_call ? trace_call_target(&table->code, place) : trace_jumps_on(&table->code, place);
-    map_put(&table->answers, table_key(place, after_call))->number = answer;
+    uint64_t answer = question == CALL_TARGET ? trace_call_target(&table->code, place)
+                      : question == JUMPS_ON  ? trace_jumps_on(&table->code, place)
+                                              : trace_frame_size(&table->code, place);
+    map_put(&table->answers, key)->number = answer;
     update_footprint(table);
     return answer;
 }
 
 uint64_t table_call_target(struct unwind_table *table, uint64_t place)
 {
-    return ask_once(table, place, true);
+    return ask_once(table, place, CALL_TARGET);
 }
 
 bool table_jumps_on(struct unwind_table *table, uint64_t entry)
 {
-    return ask_once(table, entry, false);
+    return ask_once(table, entry, JUMPS_ON);
+}
+
+uint64_t table_frame_size(struct unwind_table *table, uint64_t place)
+{
+    return ask_once(table, place, FRAME_SIZE);
 }

@@ -68,6 +68,7 @@ static inline const struct rule *table_rule(struct unwind_table *table, uint64_t
 /* The step for RULE_EXPRESSIONS. */
 Pb__StackEnd table_step(struct unwind_table *table, uint64_t place, bool after_call,
                         struct state *state);
-/* trace_call_target() and trace_jumps_on(), remembered. */
+/* trace_call_target(), trace_jumps_on() and trace_frame_size(), remembered. */
 uint64_t table_call_target(struct unwind_table *table, uint64_t place);
 bool table_jumps_on(struct unwind_table *table, uint64_t entry);
+uint64_t table_frame_size(struct unwind_table *table, uint64_t place);

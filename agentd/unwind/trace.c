@@ -46,6 +46,7 @@ struct search {
     VEC(struct path) pending;
     struct map visited;
     size_t steps;
+    struct machine *arrival; /* or NULL */
 };
 
 static void search_deinit(struct search *search)
@@ -79,8 +80,11 @@ static struct path take_best(struct search *search)
 static bool follow(struct search *search, struct path *path, struct rule *rule)
 {
     for (; search->steps < STEP_LIMIT; search->steps++) {
-        if (path->at == search->goal)
+        if (path->at == search->goal) {
+            if (search->arrival)
+                *search->arrival = path->machine;
             return machine_rule_from_entry(&path->machine, rule);
+        }
         struct instruction instruction = code_decode(search->code, path->at);
         uint64_t target = path->at + (uint64_t)instruction.distance;
         path->at += instruction.size;
@@ -112,9 +116,10 @@ static bool follow(struct search *search, struct path *path, struct rule *rule)
     return false;
 }
 
-static bool explore(struct code *code, struct path path, uint64_t goal, struct rule *rule)
+static bool explore(struct code *code, struct path path, uint64_t goal, struct rule *rule,
+                    struct machine *arrival)
 {
-    AUTO(search_deinit) struct search search = {.code = code, .goal = goal};
+    AUTO(search_deinit) struct search search = {.code = code, .goal = goal, .arrival = arrival};
     while (!follow(&search, &path, rule)) {
         if (!search.pending.count || ++search.steps >= STEP_LIMIT)
             return false;
@@ -129,14 +134,20 @@ bool trace_to_return(struct code *code, uint64_t at, bool after_call, struct rul
     machine_init(&path.machine, code->arch);
     if (after_call)
         machine_call(&path.machine);
-    return explore(code, path, ANY_RETURN, rule);
+    return explore(code, path, ANY_RETURN, rule, NULL);
+}
+
+static bool run_from_entry(struct code *code, uint64_t entry, uint64_t at, struct rule *rule,
+                           struct machine *arrival)
+{
+    struct path path = {.at = entry};
+    machine_init_at_entry(&path.machine, code->arch);
+    return explore(code, path, at, rule, arrival);
 }
 
 bool trace_from_entry(struct code *code, uint64_t entry, uint64_t at, struct rule *rule)
 {
-    struct path path = {.at = entry};
-    machine_init_at_entry(&path.machine, code->arch);
-    return explore(code, path, at, rule);
+    return run_from_entry(code, entry, at, rule, NULL);
 }
 
 bool trace_jumps_on(struct code *code, uint64_t entry)
@@ -153,18 +164,36 @@ static bool pushes_frame_pointer(struct code *code, uint64_t at)
            first->reg == code->arch->fp && first->base == code->arch->sp && first->offset < 0;
 }
 
-bool trace_from_prologue(struct code *code, uint64_t at, struct rule *rule)
+static bool run_from_prologue(struct code *code, uint64_t at, struct rule *rule,
+                              struct machine *arrival)
 {
     uint64_t reach = MIN(at, PROLOGUE_DISTANCE);
     for (uint64_t back = 1, attempts = 0; back <= reach && attempts < PROLOGUE_ATTEMPTS; back++) {
         if (!pushes_frame_pointer(code, at - back))
             continue;
         /* What looks like a push can be a part of another instruction. */
-        if (trace_from_entry(code, at - back, at, rule) && rule->base == code->arch->fp)
+        if (run_from_entry(code, at - back, at, rule, arrival) && rule->base == code->arch->fp)
             return true;
         attempts++;
     }
     return false;
+}
+
+bool trace_from_prologue(struct code *code, uint64_t at, struct rule *rule)
+{
+    return run_from_prologue(code, at, rule, NULL);
+}
+
+uint64_t trace_frame_size(struct code *code, uint64_t at)
+{
+    struct rule rule;
+    struct machine machine;
+    if (!run_from_prologue(code, at, &rule, &machine))
+        return NO_FRAME_SIZE;
+    struct symbolic sp = machine.registers[code->arch->sp], fp = machine.registers[code->arch->fp];
+    return sp.kind == fp.kind && sp.base == fp.base && sp.offset <= fp.offset
+               ? (uint64_t)(fp.offset - sp.offset)
+               : NO_FRAME_SIZE;
 }
 
 bool trace_is_start(struct code *code, uint64_t entry, uint64_t at)

@@ -25,6 +25,9 @@ bool trace_to_return(struct code *code, uint64_t at, bool after_call, struct rul
 bool trace_from_entry(struct code *code, uint64_t entry, uint64_t at, struct rule *rule);
 /* From a nearby prologue that sets up a frame pointer and leads to `at`. */
 bool trace_from_prologue(struct code *code, uint64_t at, struct rule *rule);
+#define NO_FRAME_SIZE UINT64_MAX
+/* How far that prologue leaves the frame pointer above the stack pointer, at `at`. */
+uint64_t trace_frame_size(struct code *code, uint64_t at);
 /* Whether a function can pass control to a computed address before it makes any call. */
 bool trace_jumps_on(struct code *code, uint64_t entry);
 /* Whether `at` is in the routine that a process starts in. */

@@ -105,6 +105,8 @@ static inline Pb__StackEnd step(struct walk *walk, const struct rule *rule)
         if ((rule->flags & RULE_AFTER_CLONE) && state_knows(state, result) &&
             state->registers.value[result] == 0)
             return END(WHOLE);
+        if (!state_knows(state, rule->base) && rule->base == state->arch->fp)
+            evidence_restore_frame_pointer(walk, rule);
         status = restore_by_offsets(state, rule);
     } else if (rule->kind == RULE_EXPRESSIONS) {
         status = table_step(walk->site.table, walk->site.place, walk->after_call, state);
