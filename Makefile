@@ -49,6 +49,12 @@ $(BUILD)/gen/.prerequisites:
 $(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: %.proto | $(BUILD)/gen/.prerequisites
 	$(call say,PROTOC)protoc-c --c_out=$(BUILD)/gen $<
 
+# The names of the system calls. Each is guarded, so that the list serves every processor.
+$(GENERATED): | $(BUILD)/gen/system_calls.inc
+$(BUILD)/gen/system_calls.inc: | $(BUILD)/gen/.prerequisites
+	$(call say,LIST)$(CC) -E -dM -include sys/syscall.h -x c /dev/null | \
+		sed -n 's/^#define SYS_\([a-z0-9_]*\) .*/#ifdef __NR_\1\nSYSTEM_CALL(\1)\n#endif/p' >$@
+
 # $(call flavour,NAME,FLAGS): rules for the objects and libraries under $(BUILD)/NAME.
 define flavour
 $(BUILD)/$(1)/%.o: %.c | $(GENERATED)
