@@ -50,7 +50,6 @@ $(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: %.proto | $(BUILD)/gen/.prerequisit
 	$(call say,PROTOC)protoc-c --c_out=$(BUILD)/gen $<
 
 # The names of the system calls. Each is guarded, so that the list serves every processor.
-$(GENERATED): | $(BUILD)/gen/system_calls.inc
 $(BUILD)/gen/system_calls.inc: | $(BUILD)/gen/.prerequisites
 	$(call say,LIST)$(CC) -E -dM -include sys/syscall.h -x c /dev/null | \
 		sed -n 's/^#define SYS_\([a-z0-9_]*\) .*/#ifdef __NR_\1\nSYSTEM_CALL(\1)\n#endif/p' >$@
@@ -60,6 +59,7 @@ define flavour
 $(BUILD)/$(1)/%.o: %.c | $(GENERATED)
 	@mkdir -p $$(@D)
 	$$(call say,CC)$$(COMPILE) $(2) $$(call part_flags,$$<) -c $$< -o $$@
+$(BUILD)/$(1)/agentd/host/system_call.o: $(BUILD)/gen/system_calls.inc
 $(BUILD)/$(1)/common.a: $(call objects,$(1),$(COMMON_SOURCES) $(GENERATED))
 $(BUILD)/$(1)/agentd.a: $(call objects,$(1),$(AGENT_SOURCES))
 $(BUILD)/$(1)/client.a: $(call objects,$(1),$(CLIENT_SOURCES))

@@ -41,3 +41,4 @@ lint-shell:
 format:
 	@clang-format -i $(FORMATTED_C)
 	$(PYTHON) -m black --quiet tests
+$(BUILD)/lint/agentd/host/system_call.c.ok: $(BUILD)/gen/system_calls.inc
