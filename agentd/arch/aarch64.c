@@ -113,6 +113,20 @@ static void decode(struct cursor code, struct instruction *instruction)
     decode_effects(word, instruction);
 }
 
+/* After no call: an optional nop or bti; mov x0, x19; cbnz x0; b. */
+static bool starts_context(struct cursor code, size_t at)
+{
+    struct instruction before;
+    cursor_take(&code, at - sizeof(uint32_t));
+    decode(code, &before);
+    cursor_u32(&code);
+    uint32_t word = cursor_u32(&code);
+    if ((word & 0xfffff01f) == 0xd503201f)
+        word = cursor_u32(&code);
+    return before.flow != FLOW_CALL && before.flow != FLOW_COMPUTED_CALL && word == 0xaa1303e0 &&
+           (cursor_u32(&code) & 0xff00001f) == 0xb5000000 && cursor_u32(&code) >> 26 == 5;
+}
+
 static enum landmark landmark(struct cursor code, size_t at)
 {
     /* mov x8, #NUMBER; svc #0 */
@@ -122,7 +136,7 @@ static enum landmark landmark(struct cursor code, size_t at)
         return LANDMARK_SIGRETURN;
     if (code_search(code, at, 28, clone, sizeof(clone)))
         return LANDMARK_AFTER_CLONE;
-    return LANDMARK_NONE;
+    return starts_context(code, at) ? LANDMARK_CONTEXT_START : LANDMARK_NONE;
 }
 
 const struct arch arch_aarch64 = {

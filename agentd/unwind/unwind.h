@@ -1,7 +1,8 @@
 /*
  * Turns registers and a copy of the stack into frames. It never guesses: a caller is reported only
  * if an unwind table gives it or it can be verified, and else the stack ends with the reason.
- * One thread uses an unwinder. Its memory is bounded, whatever it is given.
+ * One thread uses an unwinder. It keeps its tables within a budget, however many binaries there
+ * are, and reopens one from `binary->fd` when it is needed again.
  */
 #pragma once
 

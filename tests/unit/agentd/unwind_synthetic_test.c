@@ -150,6 +150,14 @@ static void aarch64_passes_generated_code_by_its_frame_records(void **state)
     ASSERT_STACK(scene, NO_RULE, code);
 }
 
+static void aarch64_ends_at_the_start_of_a_context(void **state)
+{
+    struct scene *scene = *state;
+    scene->registers.value[LR] = PLACE(8);
+    walk(scene, PLACE(4), 10);
+    ASSERT_STACK(scene, WHOLE, PLACE(4), PLACE(8));
+}
+
 static void says_why_a_stack_ends(void **state)
 {
     struct scene *scene = *state;
@@ -238,6 +246,7 @@ int main(void)
         ON_AARCH64(aarch64_prefers_the_link_register_until_it_is_saved),
         ON_AARCH64(aarch64_passes_a_signal),
         ON_AARCH64(aarch64_passes_generated_code_by_its_frame_records),
+        ON_AARCH64(aarch64_ends_at_the_start_of_a_context),
         ON_AARCH64(says_why_a_stack_ends),
         ON_AARCH64(needs_no_section_headers),
         ON_AARCH64(keeps_few_of_thousands_of_binaries),

@@ -70,3 +70,10 @@ enters_generated_code:
     blr x0
     brk #0
     .cfi_endproc
+
+    PLACE(8, 0)
+start_context:
+    nop
+    mov x0, x19
+    cbnz x0, leaf
+    b leaf
