@@ -30,6 +30,8 @@ static void read_addresses(int fd, struct profile *profile)
 
 static void print_names(const struct names *names, size_t location_count)
 {
+    static char buffer[MIB];
+    (void)setvbuf(stdout, buffer, _IOFBF, sizeof(buffer));
     struct module_names module = names_of_module(names, 0);
     printf("%s\t%s\t%s\n\n", module.symbols, module.origin, module.advice);
     for (uint32_t location = 0; location < location_count; location++) {
