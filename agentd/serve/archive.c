@@ -1,8 +1,8 @@
 #include "agentd/serve/archive.h"
 
-#include "agentd/serve/identity.h"
 #include "agentd/space/mapped_file.h"
 #include "common/debug_files.h"
+#include "common/identity.h"
 #include "common/io.h"
 #include "common/map.h"
 

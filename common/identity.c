@@ -1,4 +1,4 @@
-#include "agentd/serve/identity.h"
+#include "common/identity.h"
 
 #include "common/clock.h"
 

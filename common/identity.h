@@ -1,6 +1,6 @@
 /*
  * A file's SHA-256, remembered between runs by device, inode, size and change time. The memory is a
- * table of fixed size in the agent's directory, which any number of agents can share.
+ * table of fixed size in a private directory, which any number of processes can share.
  */
 #pragma once
 
