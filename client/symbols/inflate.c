@@ -2,7 +2,6 @@
 
 #include <libdeflate.h>
 #include <lzma.h>
-#include <sys/mman.h>
 #include <zstd.h>
 
 #define COMPRESS_ZSTD 2 /* ELFCOMPRESS_ZSTD, which older headers lack */
@@ -61,10 +60,6 @@ static void *run(void *context)
         return NULL;
     if (job->size / MAX_RATIO <= cursor_left(&job->bytes))
         job->buffer = g_try_malloc(job->size);
-    /* Faulting in small pages takes half as long as inflating into them. */
-    if (job->buffer && job->size > 4 * MIB)
-        madvise((char *)job->buffer + (-(uintptr_t)job->buffer & (2 * MIB - 1)),
-                job->size - 2 * MIB, MADV_HUGEPAGE);
     job->bytes = cursor_over(job->buffer, job->buffer && decompress(job) ? job->size : 0);
     return NULL;
 }

@@ -1,7 +1,9 @@
 #include "client/symbols/sources.h"
 
+#include "client/store/cache.h"
 #include "client/symbols/inflate.h"
 #include "common/debug_files.h"
+#include "common/identity.h"
 #include "common/io.h"
 
 #include <fcntl.h>
@@ -28,6 +30,9 @@ struct error *finder_init(struct finder *finder, struct result *result,
                           const struct finalize_options *options)
 {
     *finder = (struct finder){result, options, .root = open("/", O_PATH | O_CLOEXEC)};
+    g_autofree char *cache_path = cache_directory("");
+    AUTO_CLOSE int cache = cache_path ? open(cache_path, O_PATH | O_CLOEXEC) : -1;
+    finder->identities = identity_open_table(cache);
     g_autoptr(GStrvBuilder) directories = g_strv_builder_new();
     for (char **given = options->search_dirs; given && *given; given++) {
         AUTO_FREE char *absolute = realpath(*given, NULL);
@@ -41,13 +46,14 @@ struct error *finder_init(struct finder *finder, struct result *result,
 void finder_deinit(struct finder *finder)
 {
     close_fd(&finder->root);
+    close_fd(&finder->identities);
     g_strfreev(finder->directories);
     debuginfod_destroy(finder->debuginfod);
 }
 
-static bool identify(int fd, struct digest *digest)
+static bool identify(const struct finder *finder, int fd, struct digest *digest)
 {
-    struct error *error = digest_of_file(fd, digest);
+    struct error *error = identity_of(finder->identities, fd, digest);
     error_destroy(error);
     return !error;
 }
@@ -91,7 +97,7 @@ static void try_binary(struct gathering *gathering, const char *directory, const
         return;
     /* Files in /proc have size 0, and may never end. */
     if (fstat(fd, &status) < 0 || !status.st_size || (uint64_t)status.st_size != module->size ||
-        !identify(fd, &digest) || !digest_equal(&digest, &module->digest)) {
+        !identify(gathering->finder, fd, &digest) || !digest_equal(&digest, &module->digest)) {
         note_refusal(gathering, path, "it is not the file that ran");
         return;
     }
@@ -206,7 +212,7 @@ static struct held_file *search(struct gathering *gathering, const struct debug_
     struct digest digest;
     bool found = debug_link_follow(&places, link, sources->separate_path ?: path, &file);
     gathering->refusal = places.refusal;
-    found = (found || ask_servers(gathering, link, &file)) && identify(file.fd, &digest);
+    found = (found || ask_servers(gathering, link, &file)) && identify(finder, file.fd, &digest);
     end_search(gathering, found);
     if (!found)
         return NULL;

@@ -10,7 +10,7 @@
 struct finder {
     struct result *result;
     const struct finalize_options *options;
-    int root;
+    int root, identities;
     char **directories;
     struct debuginfod *debuginfod; /* or NULL */
 };
