@@ -11,6 +11,12 @@
             return (a) > (b) ? -1 : 1;                                                             \
     } while (0)
 
+/* glibc marks the aliases that it calls itself with a prefix. */
+static size_t privacy(const char *name)
+{
+    return g_str_has_prefix(name, "__GI_") ? SIZE_MAX : strspn(name, "_");
+}
+
 /* By address, and the name that a programmer would call first. */
 static int compare_symbols(const void *left, const void *right)
 {
@@ -20,7 +26,7 @@ static int compare_symbols(const void *left, const void *right)
     PREFER_GREATER(a->sized, b->sized);
     PREFER_GREATER(a->indirect, b->indirect);
     PREFER_GREATER(MIN(a->kind, SYMBOL_WEAK), MIN(b->kind, SYMBOL_WEAK));
-    PREFER_GREATER(strspn(b->name, "_"), strspn(a->name, "_"));
+    PREFER_GREATER(privacy(b->name), privacy(a->name));
     PREFER_GREATER(a->kind, b->kind);
     PREFER_GREATER(b->stem_length, a->stem_length);
     return strcmp(a->name, b->name);

@@ -42,6 +42,18 @@ static void a_symbol_that_doubles_at_each_step_stays_mangled(void **state)
     assert_string_equal(name, symbol->str);
 }
 
+static void deep_nesting_does_not_exhaust_the_stack(void **state)
+{
+    static const char *const shapes[][2] = {{"_Z1f", "P"}, {"_Z1f", "1aI"}, {"_RINvC1a1f", "R"}};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        g_autoptr(GString) symbol = g_string_new(shapes[i][0]);
+        while (symbol->len < 16000)
+            g_string_append(symbol, shapes[i][1]);
+        g_autofree char *name = symbol_demangle(g_string_append(symbol, "i")->str);
+        assert_string_equal(name, symbol->str);
+    }
+}
+
 static void the_innermost_span_is_found(void **state)
 {
     for (int round = 0; round < 200; round++) {
@@ -71,12 +83,13 @@ static void each_function_gets_its_public_name_and_no_more_code(void **state)
         {0x10, 0x20, "free", SYMBOL_WEAK, .sized = true},
         {0x18, 0x99, "label", SYMBOL_LABEL, .sized = false},
         {0x30, 0x38, "__libc_free.cold", SYMBOL_LOCAL, .sized = true},
-        {0x40, 0x99, "assembly", SYMBOL_GLOBAL, .sized = false},
+        {0x40, 0x99, "__GI____assembly", SYMBOL_LOCAL, .sized = false},
+        {0x40, 0x99, "___assembly", SYMBOL_LOCAL, .sized = false},
     };
     static const struct {
         uint64_t address;
         const char *name;
-    } expected[] = {{0x19, "free"}, {0x20, ""}, {0x30, "free"}, {0x4f, "assembly"}, {0x50, ""}};
+    } expected[] = {{0x19, "free"}, {0x20, ""}, {0x30, "free"}, {0x4f, "___assembly"}, {0x50, ""}};
     symbol_list symbols = {0};
     for (size_t i = 0; i < COUNT_OF(given); i++)
         VEC_PUSH(&symbols, given[i]);
@@ -129,6 +142,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(symbols_read_as_their_source_does),
         cmocka_unit_test(a_symbol_that_doubles_at_each_step_stays_mangled),
+        cmocka_unit_test(deep_nesting_does_not_exhaust_the_stack),
         cmocka_unit_test(the_innermost_span_is_found),
         cmocka_unit_test(each_function_gets_its_public_name_and_no_more_code),
         cmocka_unit_test(code_with_no_file_is_named_by_the_target_or_as_a_whole),
