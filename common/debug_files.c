@@ -118,6 +118,8 @@ const char *debug_link_mismatch(const struct debug_link *link, Elf *candidate)
         return same ? NULL : "it is from another build (its build-id differs)";
     }
     struct dw_file file = roots_of(candidate, true);
+    if (!cursor_left(&file.sections[SECTION_INFO]))
+        return "it has no split DWARF that can be read; decompress it if it is compressed";
     AUTO(dw_unit_deinit) struct dw_unit unit;
     return dw_split_unit_init(&file, link->split_id, &unit)
                ? NULL

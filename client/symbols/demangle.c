@@ -66,8 +66,9 @@ static void collect(const char *piece, size_t length, void *context)
     g_string_append_len(output->text, piece, (gssize)length);
 }
 
-static bool demangle_into(GString *text, const char *symbol)
+static bool demangle_into(GString *text, const char *symbol, int detail)
 {
+    g_string_truncate(text, 0);
     struct output output = {.text = text};
     if (setjmp(output.too_long))
         return false;
@@ -76,7 +77,7 @@ static bool demangle_into(GString *text, const char *symbol)
         return true;
     g_string_truncate(text, 0);
     /* The library's own limit is on length, and refuses many real templates. */
-    int options = DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP | DMGL_NO_RECURSE_LIMIT;
+    int options = detail | DMGL_ANSI | DMGL_RET_DROP | DMGL_NO_RECURSE_LIMIT;
     return cplus_demangle_v3_callback(symbol, options, collect, &output);
 }
 
@@ -90,7 +91,8 @@ char *symbol_demangle(const char *symbol)
         return g_strdup(symbol);
     g_autofree char *mangled = g_strndup(symbol, length);
     GString *text = g_string_sized_new(2 * length);
-    if (demangle_into(text, mangled))
+    /* What the library cannot read is mostly in the types, and the name alone is still of use. */
+    if (demangle_into(text, mangled, DMGL_PARAMS) || demangle_into(text, mangled, DMGL_NO_OPTS))
         g_string_append(text, symbol + length);
     else
         g_string_assign(text, symbol);

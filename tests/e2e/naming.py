@@ -67,6 +67,5 @@ def build_id_path(binary):
 def build_go(directory, *flags, go="go", **environment):
     program = directory / "chain"
     variables = [f"{name}={value}" for name, value in environment.items()]
-    cache = f"GOCACHE={BUILD / 'go-cache'}"
-    run("env", cache, *variables, go, "build", *flags, "-o", program, SOURCES / "chain.go")
+    run("env", *variables, go, "build", *flags, "-o", program, SOURCES / "chain.go")
     return program

@@ -22,7 +22,8 @@ static void symbols_read_as_their_source_does(void **state)
         {"_ZN4core3fmt5write17h0123456789abcdefE.llvm.42", "core::fmt::write"},
         {"_RNvCs1234_6shapes4main", "shapes::main"},
         {"__solver_MOD_relax", "solver::relax"},
-        {"_Znonsense", "_Znonsense"},
+        {"_ZN3geo4fillEDq9", "geo::fill"},
+        {"_Z99short", "_Z99short"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         g_autofree char *stem = g_strndup(cases[i][0], symbol_stem_length(cases[i][0]));
@@ -33,18 +34,18 @@ static void symbols_read_as_their_source_does(void **state)
     assert_string_equal(stub, "operator new(unsigned long)@plt");
 }
 
-static void a_symbol_that_doubles_at_each_step_stays_mangled(void **state)
+static void a_symbol_that_doubles_at_each_step_loses_its_parameters(void **state)
 {
     g_autoptr(GString) symbol = g_string_new("_Z1f1PIiiE");
     for (const char *step = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXY"; *step; step++)
         g_string_append_printf(symbol, "S_IS%c_S%c_E", *step, *step);
     g_autofree char *name = symbol_demangle(symbol->str);
-    assert_string_equal(name, symbol->str);
+    assert_string_equal(name, "f");
 }
 
 static void deep_nesting_does_not_exhaust_the_stack(void **state)
 {
-    static const char *const shapes[][2] = {{"_Z1f", "P"}, {"_Z1f", "1aI"}, {"_RINvC1a1f", "R"}};
+    static const char *const shapes[][2] = {{"_Z1fI", "P"}, {"_Z1fI", "1aI"}, {"_RINvC1a1f", "R"}};
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         g_autoptr(GString) symbol = g_string_new(shapes[i][0]);
         while (symbol->len < 16000)
@@ -141,7 +142,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(symbols_read_as_their_source_does),
-        cmocka_unit_test(a_symbol_that_doubles_at_each_step_stays_mangled),
+        cmocka_unit_test(a_symbol_that_doubles_at_each_step_loses_its_parameters),
         cmocka_unit_test(deep_nesting_does_not_exhaust_the_stack),
         cmocka_unit_test(the_innermost_span_is_found),
         cmocka_unit_test(each_function_gets_its_public_name_and_no_more_code),
