@@ -40,6 +40,8 @@ static void empty(struct columns *columns)
         protobuf_c_message_free_unpacked(&(*module)->base, NULL);
     VEC_FOREACH(symbol, &columns->symbols)
         protobuf_c_message_free_unpacked(&(*symbol)->base, NULL);
+    VEC_FOREACH(reading, &columns->readings)
+        protobuf_c_message_free_unpacked(&(*reading)->base, NULL);
     VEC_FOREACH(series, &columns->series) {
         void *arrays[] = {series->thread.items, series->cpu.items,  series->stack.items,
                           series->grow.items,   series->time.items, series->weights.items,
@@ -52,7 +54,7 @@ static void empty(struct columns *columns)
         columns->thread_name.items,    columns->modules.items,      columns->symbols.items,
         columns->thread_process.items, columns->frame_module.items, columns->node_frame.items,
         columns->frame_offset.items,   columns->series.items,       columns->timed_thread.items,
-        columns->total_us.items,       columns->system_us.items,
+        columns->total_us.items,       columns->system_us.items,    columns->readings.items,
     };
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
@@ -105,6 +107,7 @@ static void pack(struct columns *columns)
     LEND(&message, thread_process, columns->thread_process);
     LEND(&message, modules, columns->modules);
     LEND(&message, symbols, columns->symbols);
+    LEND(&message, readings, columns->readings);
     LEND(&message, frame_module, columns->frame_module);
     LEND(&message, frame_offset, columns->frame_offset);
     LEND(&message, node_frame, columns->node_frame);

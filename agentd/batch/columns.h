@@ -15,12 +15,13 @@ struct series {
     VEC(uint64_t) weights;
 };
 
-/* As Columns in proto/profile.proto. It owns the strings, modules and symbols put in it. */
+/* As Columns in proto/profile.proto. It owns the strings and messages put in it. */
 struct columns {
     VEC(uint32_t) thread_serial, thread_pid, thread_tid;
     VEC(ProtobufCBinaryData) thread_name, thread_process;
     VEC(Pb__Module *) modules;
     VEC(Pb__Symbol *) symbols;
+    VEC(Pb__Reading *) readings;
     VEC(uint32_t) frame_module, node_frame;
     VEC(int64_t) frame_offset;
     VEC(struct series) series;

@@ -223,6 +223,11 @@ void encoder_add_cpu_time(struct encoder *encoder, const struct thread *thread, 
     encoder->rows++;
 }
 
+void encoder_add_reading(struct encoder *encoder, Pb__Reading *reading)
+{
+    VEC_PUSH(&encoder->columns.readings, reading);
+}
+
 static bool segment_is_full(const struct encoder *encoder)
 {
     return encoder->nodes.count >= SEGMENT_NODES || encoder->modules.count >= SEGMENT_MODULES ||

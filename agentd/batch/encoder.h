@@ -29,6 +29,8 @@ void encoder_add_symbol(struct encoder *encoder, const struct thread *thread,
                         const struct symbol *symbol);
 void encoder_add_cpu_time(struct encoder *encoder, const struct thread *thread, uint64_t total_us,
                           uint64_t system_us);
+/* Takes the reading over. */
+void encoder_add_reading(struct encoder *encoder, Pb__Reading *reading);
 
 /* True when the batch should be sealed before any more is added. */
 bool encoder_is_full(const struct encoder *encoder);

@@ -70,7 +70,7 @@ static uint32_t largest_window(const struct perf_engine *perf, uint32_t frequenc
                                unsigned slack_ms)
 {
     size_t samples = MAX((size_t)(frequency + others_rate(perf, frequency)) * slack_ms / 1000, 2);
-    size_t window = WINDOW_SMALLEST;
+    size_t window = MIN(WINDOW_SMALLEST, perf->rings.size / 4);
     while (window < WINDOW_LARGEST && window * 2 * samples <= perf->rings.size)
         window *= 2;
     return (uint32_t)MIN(window, WINDOW_LARGEST);

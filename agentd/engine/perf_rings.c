@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-#define RING_SMALLEST (32 * KIB)
+#define RING_SMALLEST (16 * KIB)
 #define MANY_CPUS 4
 
 static size_t page_size(void)

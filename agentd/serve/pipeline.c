@@ -1,6 +1,7 @@
 #include "agentd/serve/pipeline.h"
 
 #include "agentd/batch/encoder.h"
+#include "agentd/host/monitor.h"
 #include "agentd/serve/tuner.h"
 #include "agentd/space/ledger.h"
 #include "agentd/unwind/unwind.h"
@@ -28,6 +29,7 @@ struct pipeline {
     struct unwinder *unwinder;
     struct encoder *encoder;
     struct tuner tuner;
+    struct monitor *monitor;
 
     /* CPU time that belongs to no thread that can still be defined goes to a copy of the first. */
     struct thread first_thread;
@@ -205,7 +207,7 @@ static void tune(struct pipeline *pipeline)
     if (wanted.frequency == current.frequency && wanted.window == current.window)
         return;
     id_list pids = {0};
-    tasks_list_living(&pipeline->tasks, &pids);
+    tasks_list(&pipeline->tasks, false, &pids);
     engine->ops->retune(engine, &pids, wanted.frequency, wanted.window);
     VEC_DEINIT(&pids);
     if (engine->frequency < current.frequency)
@@ -248,10 +250,27 @@ static void charge_the_rest(struct pipeline *pipeline)
                              pipeline->ledger.splits ? rest_us : 0);
 }
 
+static void read_machine(struct pipeline *pipeline, bool regardless)
+{
+    uint64_t now_us = stream_us(pipeline, now_ns());
+    if (!regardless &&
+        (!monitor_is_due(pipeline->monitor, now_us) || outbox_is_full(pipeline->setup.outbox)))
+        return;
+    id_list pids = {0};
+    if (pipeline->setup.plan.scope.kind != SCOPE_SYSTEM)
+        tasks_list(&pipeline->tasks, true, &pids);
+    if (pipeline->monitor)
+        encoder_add_reading(pipeline->encoder, monitor_read(pipeline->monitor, &pids, now_us));
+    else
+        pipeline->monitor = monitor_create(&pids, now_us);
+    VEC_DEINIT(&pids);
+}
+
 static void catch_up(struct pipeline *pipeline, bool everyone)
 {
     pipeline->engine->ops->flush(pipeline->engine);
     pipeline_process(pipeline);
+    read_machine(pipeline, everyone);
     ledger_settle(&pipeline->ledger, everyone);
 }
 

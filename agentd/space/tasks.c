@@ -239,11 +239,11 @@ void tasks_retire(struct tasks *tasks, struct thread *thread)
     destroy_process(tasks, process);
 }
 
-void tasks_list_living(const struct tasks *tasks, id_list *pids)
+void tasks_list(const struct tasks *tasks, bool ended, id_list *pids)
 {
     MAP_FOREACH(slot, &tasks->processes) {
         const struct process *process = slot->pointer;
-        if (process->living)
+        if (process->living || ended)
             VEC_PUSH(pids, process->space.pid);
     }
 }

@@ -57,5 +57,6 @@ void tasks_name(struct thread *thread);
 void tasks_mark_exited(struct tasks *tasks, struct thread *thread);
 /* Frees a thread that has been taken off `exited`. */
 void tasks_retire(struct tasks *tasks, struct thread *thread);
-void tasks_list_living(const struct tasks *tasks, id_list *pids);
+/* Appends the living processes, and with `ended` those whose time has yet to be reported. */
+void tasks_list(const struct tasks *tasks, bool ended, id_list *pids);
 void tasks_deinit(struct tasks *tasks);

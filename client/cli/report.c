@@ -8,7 +8,7 @@ static struct {
 
 static const GOptionEntry report_options[] = {
     OPTION_VALUE("view", 0, &given.view, "VIEW",
-                 "summary, hotspots, top-down, modules, uarch or memory"),
+                 "summary, hotspots, top-down, modules, system, timeline, uarch or memory"),
     OPTION_VALUE("format", 0, &given.format, "FORMAT", "text (default), csv or json"),
     OPTION_VALUE("limit", 0, &given.limit, "N", "at most N rows; 0 for all"),
     OPTION_VALUE("functions", 0, &given.functions, "MODULE",
@@ -16,10 +16,10 @@ static const GOptionEntry report_options[] = {
     G_OPTION_ENTRY_NULL,
 };
 
-static const char *const view_names[] = {"summary", "hotspots", "top-down", "modules",
-                                         "uarch",   "memory",   NULL};
-static view_fn *const views[] = {view_summary, view_hotspots, view_top_down,
-                                 view_modules, view_uarch,    view_memory};
+static const char *const view_names[] = {"summary",  "hotspots", "top-down", "modules", "system",
+                                         "timeline", "uarch",    "memory",   NULL};
+static view_fn *const views[] = {view_summary, view_hotspots, view_top_down, view_modules,
+                                 view_system,  view_timeline, view_uarch,    view_memory};
 
 static struct error *run_report(struct invocation *invocation)
 {

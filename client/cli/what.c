@@ -33,7 +33,8 @@ static struct error *read_pids(struct what *what, Pb__Start *start)
             uint64_t pid;
             if (!**word)
                 continue;
-            TRY(parse_number("-p", *word, 1, INT32_MAX, &pid));
+            TRY(error_advise(parse_number("-p", *word, 1, INT32_MAX, &pid),
+                             "for a name, use --name"));
             VEC_PUSH(&what->pids, (uint32_t)pid);
         }
     }

@@ -92,6 +92,15 @@ static struct cell *cell_for(struct tally *tally, uint32_t process, uint32_t nod
     return cell;
 }
 
+/* All the filters but those on stacks, and on the window's start, which a wait can straddle. */
+static bool admits(const struct tally *tally, const struct sample *sample)
+{
+    const struct filter *filter = tally->filter;
+    return tally->thread_process[sample->thread] &&
+           (!filter->end_us || sample->time_us < filter->end_us) &&
+           is_in_set(&filter->cpus, sample->cpu);
+}
+
 static void add_metric(struct tally *tally, const struct profile *profile, size_t metric)
 {
     const struct filter *filter = tally->filter;
@@ -99,7 +108,7 @@ static void add_metric(struct tally *tally, const struct profile *profile, size_
     VEC_FOREACH(sample, &profile->metrics.items[metric].samples) {
         uint32_t process = tally->thread_process[sample->thread];
         uint64_t time_us = sample->time_us;
-        if (!process || time_us >= end_us || !is_in_set(&filter->cpus, sample->cpu))
+        if (!admits(tally, sample))
             continue;
         double weight = sample->weight;
         if (metric == METRIC_WAIT) {
@@ -230,6 +239,43 @@ struct error *selection_init(struct selection *selection, const struct query *qu
     for (size_t metric = first; metric <= last; metric++)
         add_metric(&tally, profile, metric);
     collect(selection, query, &tally);
+    return NULL;
+}
+
+static void spread_sample(const struct sample *sample, bool lasts, const struct steps *steps,
+                          double *totals)
+{
+    uint64_t time_us = MAX(sample->time_us, steps->begin_us);
+    double end_us = (double)sample->time_us + sample->weight * 1e6;
+    size_t step = (time_us - steps->begin_us) / steps->step_us;
+    if (!lasts)
+        totals[MIN(step, steps->count - 1)] += sample->time_us < time_us ? 0 : sample->weight;
+    for (; lasts && step < steps->count && (double)time_us < end_us; step++) {
+        uint64_t next_us = MIN(steps->begin_us + (step + 1) * steps->step_us, steps->end_us);
+        totals[step] += fmax(fmin(end_us, (double)next_us) - (double)time_us, 0) / 1e6;
+        time_us = next_us;
+    }
+}
+
+struct error *selection_spread(const struct query *query, const struct steps *steps, double *totals)
+{
+    const struct profile *profile = query->profile;
+    const struct filter *filter = query->filter;
+    size_t first, last;
+    TRY(find_metric(profile, filter->metric ?: "cpu", &first, &last));
+    AUTO(selection_deinit) struct selection selection;
+    TRY(selection_init(&selection, query));
+    AUTO_FREE bool *chosen = xcalloc(profile->nodes.count, sizeof(*chosen));
+    VEC_FOREACH(stack, &selection.stacks)
+        chosen[stack->node] = true;
+    AUTO(tally_deinit) struct tally tally = {.filter = filter};
+    choose_threads(&tally, profile);
+    for (size_t metric = first; metric <= last; metric++) {
+        VEC_FOREACH(sample, &profile->metrics.items[metric].samples) {
+            if (chosen[sample->node] && admits(&tally, sample))
+                spread_sample(sample, metric == METRIC_WAIT, steps, totals);
+        }
+    }
     return NULL;
 }
 

@@ -46,5 +46,15 @@ struct selection {
 MUST_USE struct error *selection_init(struct selection *selection, const struct query *query);
 void selection_deinit(struct selection *selection);
 
+/* Equal steps of time. The last may be cut short. */
+struct steps {
+    uint64_t begin_us, end_us, step_us;
+    size_t count;
+};
+
+/* Adds the selection's weight to `totals`, one for each step. A wait is shared among its steps. */
+MUST_USE struct error *selection_spread(const struct query *query, const struct steps *steps,
+                                        double *totals);
+
 /* The one frame of a node below NODE_FIRST_FRAME: "[kernel]", "[truncated]" and so on. */
 const char *special_node_name(uint32_t node);

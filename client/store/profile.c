@@ -2,6 +2,7 @@
 
 #include "client/store/cpu_time.h"
 #include "client/store/event_totals.h"
+#include "client/store/readings.h"
 #include "client/store/salvage.h"
 #include "client/store/segment.h"
 
@@ -173,9 +174,11 @@ static void add_batch(struct stream_reader *reader, const Pb__Batch *batch)
     else if (reader->resumed_at_us == UINT64_MAX)
         reader->resumed_at_us = begin_us;
     reader->in_step = columns;
-    if (columns)
-        cpu_ledger_add_batch(&reader->ledger, reader->tables, columns->cpu_times,
-                             reader->segment.threads.items, stream->end_us);
+    if (!columns)
+        return;
+    cpu_ledger_add_batch(&reader->ledger, reader->tables, columns->cpu_times,
+                         reader->segment.threads.items, stream->end_us);
+    readings_add(reader->tables, columns);
 }
 
 static void add_footer(struct stream *stream, const Pb__Footer *footer)
@@ -281,6 +284,7 @@ void profile_deinit(struct profile *profile)
     VEC_DEINIT(&profile->nodes);
     VEC_DEINIT(&profile->threads);
     VEC_DEINIT(&profile->metrics);
+    VEC_DEINIT(&profile->readings);
     VEC_DEINIT(&profile->notices);
     free(TAKE(profile->damage));
     g_clear_pointer(&profile->strings, g_tree_unref);

@@ -99,6 +99,13 @@ struct loss {
     uint64_t samples, begin_us, end_us;
 };
 
+/* One value from a reading of the machine: a Pb__Counter, or the CPU time of another process. */
+struct reading_point {
+    uint64_t begin_us, end_us, value;
+    const char *process; /* NULL for a counter */
+    uint32_t counter, pid;
+};
+
 struct stream {
     Pb__Header *header; /* its `host` is never NULL, and it has a metric */
     bool finished;      /* it has its footer, and all that came before */
@@ -115,6 +122,7 @@ struct profile {
     VEC(struct node) nodes;
     VEC(struct thread) threads;
     VEC(struct metric) metrics;
+    VEC(struct reading_point) readings;
     VEC(const char *) notices; /* the agents', each once */
     bool has_waits;
     char *damage; /* one line about what had to be left out, or NULL */

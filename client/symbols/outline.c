@@ -63,6 +63,44 @@ static void read_symbols(Elf *elf, const char *section_name, symbol_list *symbol
     }
 }
 
+/* The table's length is written nowhere but in hash tables, so it is taken to reach the next one.
+ */
+static void find_dynamic_tables(Elf *elf, const GElf_Phdr *dynamic, struct cursor *table,
+                                struct cursor *strings)
+{
+    Elf_Data *data =
+        elf_getdata_rawchunk(elf, (int64_t)dynamic->p_offset, dynamic->p_filesz, ELF_T_DYN);
+    GElf_Dyn entry;
+    for (int i = 0; gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; i++) {
+        if (entry.d_tag == DT_SYMTAB || entry.d_tag == DT_STRTAB)
+            *(entry.d_tag == DT_SYMTAB ? table : strings) = elf_bytes_at(elf, entry.d_un.d_ptr);
+    }
+    for (int i = 0; gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; i++) {
+        bool is_table = entry.d_tag == DT_STRTAB || entry.d_tag == DT_HASH ||
+                        entry.d_tag == DT_GNU_HASH || entry.d_tag == DT_VERSYM;
+        const uint8_t *next = elf_bytes_at(elf, entry.d_un.d_ptr).at;
+        if (is_table && next > table->at && next < table->end)
+            table->end = next;
+    }
+}
+
+/* For a file with no section headers, such as a library that was rebuilt from memory. */
+static void read_exported_functions(Elf *elf, symbol_list *symbols)
+{
+    GElf_Phdr dynamic;
+    struct cursor table = {0}, strings = {0};
+    if (gelf_getclass(elf) == ELFCLASS64 &&
+        elf_next_segment(elf, PT_DYNAMIC, &(size_t){0}, &dynamic))
+        find_dynamic_tables(elf, &dynamic, &table, &strings);
+    for (GElf_Sym entry; cursor_left(&table) >= sizeof(entry);) {
+        memcpy(&entry, cursor_take(&table, sizeof(entry)), sizeof(entry));
+        const char *name = cursor_string_at(strings, entry.st_name);
+        if (GELF_ST_TYPE(entry.st_info) == STT_FUNC && entry.st_shndx != SHN_UNDEF && *name)
+            VEC_PUSH(symbols, {entry.st_value, entry.st_value + entry.st_size, name,
+                               kind_of(&entry, name, 0), .sized = true});
+    }
+}
+
 static void read_go_functions(Elf *elf, symbol_list *symbols)
 {
     struct go_table table;
@@ -104,6 +142,8 @@ void outline_from_elf(Elf *binary, Elf *separate, struct table *outline)
     AUTO(elf_close) Elf *embedded = separate ? NULL : inflate_debugdata(binary, buffers);
     symbol_list symbols = {0};
     read_symbols(binary, ".dynsym", &symbols);
+    if (!elf_nextscn(binary, NULL))
+        read_exported_functions(binary, &symbols);
     read_symbols(binary, ".symtab", &symbols);
     read_symbols(separate ?: embedded, ".symtab", &symbols);
     read_go_functions(binary, &symbols);

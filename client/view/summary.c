@@ -1,5 +1,6 @@
 #include "client/view/summary.h"
 
+#include "client/query/findings.h"
 #include "client/view/text.h"
 #include "common/message.h"
 
@@ -137,6 +138,10 @@ static void put_details(json_object *root, const struct summary *summary, const 
         put(entry, "self_s", new_decimal(each->seconds));
         put(entry, "advice", new_text(names_of_module(query->names, each->module).advice));
     }
+    json_object *list = put(root, "findings", json_object_new_array());
+    g_autoptr(GPtrArray) findings = findings_of(summary, query);
+    for (size_t i = 0; i < findings->len; i++)
+        json_object_array_add(list, new_text(findings->pdata[i]));
     json_object *notices = put(root, "notices", json_object_new_array());
     VEC_FOREACH(notice, &query->profile->notices)
         json_object_array_add(notices, new_text(*notice));

@@ -1,3 +1,4 @@
+#include "client/query/findings.h"
 #include "client/view/summary.h"
 #include "client/view/text.h"
 #include "common/message.h"
@@ -214,6 +215,11 @@ void summary_print_text(const struct summary *summary, const struct query *query
     print_host(&page, summary->header->host);
     print_engine(&page, summary->header);
     print_time(&page, summary, query->profile->has_waits);
+    g_autoptr(GPtrArray) findings = findings_of(summary, query);
+    for (size_t i = 0; i < findings->len; i++) {
+        SAY(&page, "%s", (const char *)findings->pdata[i]);
+        end_line(&page, i ? "" : "Findings", true);
+    }
     print_samples(&page, summary);
     print_events(&page, summary);
     print_stacks(&page, summary);

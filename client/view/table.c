@@ -65,7 +65,7 @@ static void append_cell(GString *line, enum format format, enum column_type type
         g_string_append(line, format == FORMAT_JSON ? "null" : "");
     else if (cell.decimal >= 1e9)
         g_string_append_printf(line, "%.0f", cell.decimal);
-    else if (type == COLUMN_PERCENT)
+    else if (type == COLUMN_PERCENT || type == COLUMN_MEASURE)
         append_digits(line, (uint64_t)llround(cell.decimal * 1e4), 4);
     else
         append_digits(line, (uint64_t)llround(cell.decimal * 1e9), 9);
@@ -116,6 +116,8 @@ static char *cell_text(enum column_type type, struct cell cell)
     switch (type) {
     case COLUMN_DECIMAL:
         return isnan(cell.decimal) ? g_strdup("-") : g_strdup_printf("%.3f", cell.decimal);
+    case COLUMN_MEASURE:
+        return isnan(cell.decimal) ? g_strdup("-") : g_strdup_printf("%.1f", cell.decimal);
     case COLUMN_PERCENT:
         return isnan(cell.decimal) ? g_strdup("-") : g_strdup_printf("%.1f%%", cell.decimal);
     case COLUMN_COUNT:

@@ -25,6 +25,7 @@ enum column_type {
     COLUMN_LITERAL,  /* text that is Sonde's own spelling of a value, and needs no quoting */
     COLUMN_DECIMAL,
     COLUMN_PERCENT,
+    COLUMN_MEASURE, /* a decimal that is known only roughly, or is NAN: not known */
     COLUMN_COUNT,
     COLUMN_ADDRESS,
     COLUMN_FLAG,

@@ -13,6 +13,7 @@ struct view_options {
 typedef struct error *view_fn(const struct query *query, const struct view_options *options);
 
 MUST_USE view_fn view_summary, view_hotspots, view_top_down, view_modules;
+MUST_USE view_fn view_system, view_timeline;
 MUST_USE view_fn view_uarch, view_memory;
 /* In text the summary, then the hottest functions or the analysis that was recorded; else hotspots.
  */

@@ -85,6 +85,7 @@ def test_a_stalled_link_bounds_the_memory_and_counts_what_is_shed(sonde, workloa
     assert summary["agent_peak_rss_bytes"] < 32e6
 
 
+@pytest.mark.exclusive
 def test_the_window_grows_to_what_the_stack_needs(user_sonde, workload):
     limit = limited(resource.RLIMIT_MEMLOCK, 65536, 65536)
     summary = user_sonde.record("--", workload("collect/maze.c"), 2, 45000, **limit).summary()

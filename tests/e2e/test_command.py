@@ -46,7 +46,9 @@ def test_merged_streams_keep_their_order(sonde, route, tmp_path):
 
 def test_it_gets_no_extra_descriptor_and_no_ignored_signal(sonde, route):
     output = run(sonde, route, "ls /proc/$$/fd; grep -E 'Sig(Ign|Blk)' /proc/self/status")
-    assert output.stdout.split() == ["0", "1", "2", "SigBlk:", "0" * 16, "SigIgn:", "0" * 16]
+    *descriptors, _, blocked, _, ignored = output.stdout.split()
+    assert descriptors == ["0", "1", "2"]
+    assert (int(blocked, 16) | int(ignored, 16)) % 2**31 == 0  # glibc has its own above those
 
 
 @pytest.mark.parametrize("script, status", [("exit 7", 7), ("kill -KILL $$", 137)])
