@@ -4,6 +4,7 @@
 #include "agentd/host/monitor.h"
 #include "agentd/serve/tuner.h"
 #include "agentd/space/ledger.h"
+#include "agentd/space/stack_holes.h"
 #include "agentd/unwind/unwind.h"
 #include "common/clock.h"
 
@@ -94,6 +95,8 @@ static void unwind_user(struct pipeline *pipeline, struct thread *thread,
                                  .window_full = sample->window_full,
                                  .in_kernel = sample->in_kernel};
     unwinder_walk(pipeline->unwinder, &input, &pipeline->user);
+    if (pipeline->user.end == PB__STACK_END__STACK_END_UNREADABLE)
+        stack_holes_fill(thread->tid, pipeline->user.copy_end, pipeline->user.missed);
     pipeline->tuner.cut += pipeline->user.end == PB__STACK_END__STACK_END_WINDOW;
     pipeline->tuner.deepest = MAX(pipeline->tuner.deepest, pipeline->user.stack_used);
 }

@@ -18,6 +18,7 @@ struct state {
     uint64_t stack_address;
     size_t stack_size;
     Pb__StackEnd past_copy; /* why nothing above the copy can be read */
+    uint64_t *missed;       /* receives the address of a read outside the copy; may be NULL */
 };
 
 static inline bool state_knows(const struct state *state, unsigned reg)
@@ -33,10 +34,13 @@ static inline uint64_t state_sp(const struct state *state)
 static inline Pb__StackEnd state_read(const struct state *state, uint64_t address, uint64_t *value)
 {
     uint64_t at = address - state->stack_address;
-    if (at >= state->stack_size || state->stack_size - at < state->arch->word)
+    if (at >= state->stack_size || state->stack_size - at < state->arch->word) {
+        if (state->missed)
+            *state->missed = address;
         return address >= state->stack_address ? state->past_copy
                : -at <= RED_ZONE               ? END(BAD_RULE)
                                                : END(OTHER_STACK);
+    }
     struct cursor bytes = cursor_over(state->stack + at, sizeof(*value));
     *value = state->arch->word == sizeof(*value) ? cursor_u64(&bytes) : cursor_u32(&bytes);
     return STEPPED;

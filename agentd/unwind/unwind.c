@@ -231,6 +231,9 @@ void unwinder_walk(struct unwinder *unwinder, const struct unwind_input *input,
     walk.state.stack_address = registers->value[arch->sp];
     walk.state.stack_size = input->stack_size;
     walk.state.past_copy = input->window_full ? END(WINDOW) : END(UNREADABLE);
+    walk.state.missed = &output->missed;
+    output->missed = 0;
+    output->copy_end = walk.state.stack_address + input->stack_size;
     walk.site = (struct site){0};
     walk.after_call = walk.loose_sp = false;
     walk.tables = &unwinder->tables;

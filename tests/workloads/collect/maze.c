@@ -3,7 +3,6 @@
 
 #include <alloca.h>
 #include <stdlib.h>
-#include <string.h>
 
 static volatile int sink;
 
@@ -23,8 +22,8 @@ __attribute__((noipa)) static void wander(int depth)
 int main(int argc, char **argv)
 {
     size_t bytes = (size_t)atoi(argv[2]);
-    char *volatile locals = alloca(bytes);
-    memset(locals, 1, bytes);
+    char *volatile untouched = alloca(bytes);
+    (void)untouched;
     while (thread_seconds() < atof(argv[1]))
         wander(200);
     return 0;
