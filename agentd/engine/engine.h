@@ -11,6 +11,7 @@ struct engine_plan {
     uint32_t frequency;
     bool default_rate;               /* the user left the rate to Sonde */
     const struct event_plan *events; /* beside CPU time; may be NULL */
+    bool slow_syscalls;              /* see stale_sp.h */
     struct queue *queue;
     /* Called on the main thread. */
     void (*notice)(void *context, const char *message);

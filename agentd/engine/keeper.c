@@ -1,5 +1,7 @@
 #include "agentd/engine/keeper.h"
 
+#include "agentd/host/limits.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -49,8 +51,7 @@ static void close_held(struct keeper *keeper)
 
 static int descriptor_limit(void)
 {
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_NOFILE, &limit);
+    struct rlimit limit = limit_get(RLIMIT_NOFILE);
     return (int)MIN(limit.rlim_cur, MIB);
 }
 

@@ -175,10 +175,12 @@ void census_identify(struct census *census, struct member *member, struct member
 static void report_exit(struct census *census, struct member *member, struct member_thread *thread)
 {
     uint64_t seen_ns = thread->times.running_ns - thread->base_ns;
+    uint64_t most_ns = seen_ns + now_ns() - thread->active_at;
     tell(census, member, thread->tid, (struct record){.type = RECORD_EXIT});
     tell(census, member, thread->tid,
          (struct record){.type = RECORD_RAN,
-                         .ran_ns = MAX(seen_ns, thread->sampled_ns + thread->forgiven_ns)});
+                         .ran_ns =
+                             MIN(MAX(seen_ns, thread->sampled_ns + thread->forgiven_ns), most_ns)});
     if (thread->tid != member->pid)
         map_remove(&census->by_id, thread->tid);
 }

@@ -17,7 +17,7 @@ struct member_thread {
 
     /* Kept by the sampler. */
     bool runnable;                    /* at the last look */
-    uint64_t preemptions;             /* likewise */
+    uint64_t preemptions, faults;     /* likewise */
     uint64_t sampled_ns, forgiven_ns; /* its CPU time that samples stand for, and never will */
     uint64_t rest_until;
     uint32_t repeats;
@@ -29,6 +29,7 @@ struct member {
     uint32_t pid;
     VEC(struct member_thread) threads;
     struct proc_maps maps;
+    uint64_t faults;   /* of the threads that the sampler has looked at */
     uint64_t program;  /* changes at an exec; 0 until it is known */
     bool is_new;       /* born during the recording */
     uint32_t meddler;  /* a child that may be about to trace it */

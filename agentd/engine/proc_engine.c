@@ -74,7 +74,7 @@ static void visit(void *context, struct member *member, struct member_thread *th
     if (scope->kind == SCOPE_LAUNCHED && !member->is_new && stat.forked && !member->program)
         return;
     census_identify(&proc->census, member, thread, &stat);
-    if (proc->traces && thread->runnable)
+    if (proc->traces)
         sampler_try(&proc->sampler, member, thread, &stat);
 }
 
@@ -107,12 +107,12 @@ static void sleep_until(struct proc_engine *proc, uint64_t time_ns)
 static void make_rounds(struct proc_engine *proc)
 {
     struct sampler *sampler = &proc->sampler;
-    uint64_t last = now_ns(), gap = 0, usual_cost = 0;
-    for (unsigned seed = (unsigned)last; !proc->stopping;) {
+    uint64_t gap = 0, usual_cost = 0;
+    for (unsigned seed = (unsigned)now_ns(); !proc->stopping;) {
         uint64_t now = now_ns(), before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-        sampler->interval_ns = MIN(now - last, 2 * gap);
+        sampler->interval_ns = MIN(now - sampler->round_ns, 2 * gap);
         sampler->samples = 0;
-        last = now;
+        sampler->round_ns = now;
         census_take(&proc->census, visit, proc);
 
         uint64_t cost = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before) / MAX(sampler->samples, 1);

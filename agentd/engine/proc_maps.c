@@ -53,17 +53,21 @@ static void take_region(void *context, const struct region *region)
 }
 
 /*
- * A change in the amount of code is a sure sign. One library can also take the place of another of
- * the same size, but not without a page fault.
+ * A thread cannot reach new code without a page fault, unless another has been there first. After
+ * one, a change in the amount of code is a sure sign. But a library can also take the place of
+ * another of the same size.
  */
 void proc_maps_refresh(struct proc_maps *maps, struct queue *queue, uint32_t pid, uint32_t tid,
-                       const char *status, uint64_t faults)
+                       uint64_t faults)
 {
+    if (maps->code.count && faults == maps->faults)
+        return;
+    char status[STATUS_SIZE];
+    procfs_read(status, sizeof(status), "/proc/%u/task/%u/status", pid, tid);
     uint64_t now = now_ns();
     uint64_t code_kib =
         procfs_field_number(status, "VmExe:") + procfs_field_number(status, "VmLib:");
-    if (maps->code.count && code_kib == maps->code_kib &&
-        (faults == maps->faults || now < maps->affordable_at))
+    if (maps->code.count && code_kib == maps->code_kib && now < maps->affordable_at)
         return;
 
     uint64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);

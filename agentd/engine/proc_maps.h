@@ -19,9 +19,9 @@ struct proc_maps {
 /* False, with errno set, if the agent may not trace the process. */
 bool proc_maps_open(struct proc_maps *maps, uint32_t tid);
 
-/* `status` is the text of the thread's file of that name. */
+/* `faults` is how many page faults the process is known to have had. */
 void proc_maps_refresh(struct proc_maps *maps, struct queue *queue, uint32_t pid, uint32_t tid,
-                       const char *status, uint64_t faults);
+                       uint64_t faults);
 
 /* Copies up to `size` bytes of the stack at `sp`, and returns how many. */
 size_t proc_maps_read_stack(const struct proc_maps *maps, uint64_t sp, void *to, size_t size);

@@ -48,6 +48,11 @@ static void set_watchdog(struct holder *holder, bool armed)
     holder->armed = armed;
 }
 
+void holder_prepare(struct holder *holder)
+{
+    set_watchdog(holder, true);
+}
+
 /* A stop is never collected with wait(), which would make the kernel forget its signal. */
 static bool has_stopped(struct hold *hold)
 {
@@ -63,6 +68,8 @@ static bool has_gone(struct hold *hold)
 {
     char status[512];
     if (!procfs_read(status, sizeof(status), "/proc/%u/status", hold->tid)) {
+        if (tgkill((pid_t)hold->pid, (pid_t)hold->tid, 0) == 0 || errno != ESRCH)
+            return false;
         bool was_leader = hold->tid == hold->pid;
         hold->tid = hold->pid; /* the id that it has if it called exec */
         return was_leader || has_gone(hold);
@@ -102,7 +109,7 @@ enum hold_state holder_stop(struct holder *holder, struct hold *hold)
 {
     if (has_late_thread(holder, hold->pid))
         return HOLD_LATE;
-    set_watchdog(holder, true);
+    holder_prepare(holder);
     if (ptrace(PTRACE_SEIZE, hold->tid, NULL, NULL) < 0)
         return errno == ESRCH ? HOLD_GONE : HOLD_REFUSED;
     ptrace(PTRACE_INTERRUPT, hold->tid, NULL, NULL);

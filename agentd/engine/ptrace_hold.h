@@ -34,6 +34,8 @@ enum hold_state {
 MUST_USE struct error *holder_init(struct holder *holder);
 void holder_deinit(struct holder *holder);
 
+/* Does beforehand what would otherwise delay the next stop. */
+void holder_prepare(struct holder *holder);
 /* Waits a few milliseconds at most. A thread that is late is left to holder_wait(). */
 enum hold_state holder_stop(struct holder *holder, struct hold *hold);
 void holder_release(struct holder *holder, const struct hold *hold);

@@ -105,7 +105,8 @@ struct mending mend(const struct held_thread *thread)
         mending.lost_privileges = !restore_privileges(thread);
         return mending;
     }
-    if (!held_call(thread, &call))
+    mending.in_call = held_call(thread, &call);
+    if (!mending.in_call)
         return mending;
     mending.was_blocking = call.result == -EINTR || (call.result <= -FIRST_RESTART_CODE &&
                                                      call.result >= -LAST_RESTART_CODE);

@@ -4,6 +4,7 @@
 #include "agentd/engine/ptrace_probe.h"
 #include "common/clock.h"
 
+#include <fcntl.h>
 #include <sched.h>
 
 /* A debugger's child asks to be traced just after its fork, and would fail if it were held. */
@@ -12,6 +13,7 @@
 /* Time that no sample was taken in, beyond this many rounds, is not given to later ones. */
 #define MOST_ROUNDS_OWED 16
 #define RETRY_AFTER_NS (50 * NS_PER_MS)
+#define SWITCH_NS (10 * NS_PER_US)
 #define MOST_COMPLAINTS 8
 
 static int64_t owed_ns(const struct member_thread *thread)
@@ -65,24 +67,55 @@ enum position {
     POSITION_DISPLACED, /* the sampler may have taken its CPU */
 };
 
+static int open_task_file(const struct member *member, uint32_t tid, const char *name)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%u/task/%u/%s", member->pid, tid, name);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+static void read_again(int fd, char *text, size_t size)
+{
+    ssize_t got = pread(fd, text, size - 1, 0);
+    text[MAX(got, 0)] = '\0';
+}
+
+struct sighting {
+    int status_file, times_file;
+    char status[STATUS_SIZE];
+    struct task_times times;
+};
+
+static void sighting_deinit(struct sighting *sighting)
+{
+    close_fd(&sighting->status_file);
+    close_fd(&sighting->times_file);
+}
+
 /*
  * Runnable is not enough: a thread that has woken and not yet run is still in the call where it
- * slept. One is on a CPU if it has had more turns there than it has ended.
+ * slept. One is on a CPU if it has begun more turns there than it has ended.
+ *
+ * This is the only test of its state, and the last thing before the stop. Any time between the two
+ * would be missing from the start of each burst of work.
  */
-static enum position locate(struct member_thread *thread, const struct task_stat *stat,
-                            const char *status)
+static enum position locate(struct member_thread *thread, bool shares_cpu,
+                            struct sighting *sighting)
 {
+    char text[80];
+    read_again(sighting->status_file, sighting->status, sizeof(sighting->status));
+    read_again(sighting->times_file, text, sizeof(text));
+    procfs_parse_times(text, &sighting->times);
+    const char *status = sighting->status, *state = procfs_field(status, "State:");
     uint64_t preemptions = procfs_field_number(status, "nonvoluntary_ctxt_switches:");
     uint64_t ended = procfs_field_number(status, "voluntary_ctxt_switches:") + preemptions;
     bool preempted = preemptions != thread->preemptions;
-    bool shares_cpu = (int)stat->cpu == sched_getcpu();
     thread->preemptions = preemptions;
-    const char *state = procfs_field(status, "State:");
-    if (!state || *state != 'R')
+    if (!state || *state == 'T' || *state == 't' || *state == 'Z')
         return POSITION_OFF_CPU;
-    if (shares_cpu)
-        return preempted ? POSITION_DISPLACED : POSITION_OFF_CPU;
-    return thread->times.turns > ended || !thread->times.turns ? POSITION_ON_CPU : POSITION_OFF_CPU;
+    if (shares_cpu && preempted && *state == 'R')
+        return POSITION_DISPLACED;
+    bool on_cpu = sighting->times.turns ? sighting->times.turns > ended : *state == 'R';
+    return on_cpu && !shares_cpu ? POSITION_ON_CPU : POSITION_OFF_CPU;
 }
 
 static struct mending mend_and_report(struct sampler *sampler, const struct held_thread *held)
@@ -110,16 +143,24 @@ static void queue_sample(struct sampler *sampler, struct record *record,
     sampler->samples++;
 }
 
-static bool has_had_another_turn(const struct member *member, const struct member_thread *thread)
+/* Whether a thread that stopped in a call had gone to sleep there, or was only waking from it. */
+static bool was_waiting(const struct sampler *sampler, const struct hold *hold,
+                        const struct sighting *before, const struct mending *mending)
 {
+    if (!mending->was_blocking && !(mending->in_call && hold->displaced))
+        return false;
+    char text[80];
     struct task_times times;
-    return procfs_task_times(member->pid, thread->tid, &times) &&
-           times.turns != thread->times.turns;
+    read_again(before->times_file, text, sizeof(text));
+    procfs_parse_times(text, &times);
+    if (mending->was_blocking)
+        return times.turns != before->times.turns;
+    return times.runnable_ns - before->times.runnable_ns > now_ns() - sampler->round_ns + SWITCH_NS;
 }
 
 /* Nothing here waits on the rest of the agent until the thread has been released. */
 static void take(struct sampler *sampler, struct member *member, struct member_thread *thread,
-                 const struct hold *hold, uint32_t cpu)
+                 const struct hold *hold, const struct sighting *sighting, uint32_t cpu)
 {
     struct held_thread held = {
         .tid = hold->tid, .memory = member->maps.memory, .signal = hold->signal};
@@ -128,8 +169,7 @@ static void take(struct sampler *sampler, struct member *member, struct member_t
     bool usable = held_read(&held);
     if (usable) {
         mending = mend_and_report(sampler, &held);
-        usable = !held_is_fresh(&held) &&
-                 !(mending.was_blocking && has_had_another_turn(member, thread));
+        usable = !held_is_fresh(&held) && !was_waiting(sampler, hold, sighting, &mending);
     }
     const struct arch *arch = held.registers.compat ? arch_native()->compat : arch_native();
     if (usable && arch)
@@ -137,10 +177,12 @@ static void take(struct sampler *sampler, struct member *member, struct member_t
                                     sizeof(sampler->stack));
     holder_release(&sampler->holder, hold);
 
-    /* Now and then the rest is far longer, so that the call ends however slow the machine is. */
+    /* Most rests are short. Some are far longer, so that the call ends however slow the machine is.
+     */
     if (mending.repeat_ns) {
         thread->repeats++;
-        thread->rest_until = now_ns() + mending.repeat_ns * (thread->repeats & -thread->repeats);
+        thread->rest_until =
+            now_ns() + mending.repeat_ns * (thread->repeats & -thread->repeats) / 8;
     }
     if (held_is_fresh(&held) || (usable && arch && !size)) {
         member->program = PROGRAM_REPLACED;
@@ -169,22 +211,26 @@ void sampler_try(struct sampler *sampler, struct member *member, struct member_t
         leave_alone(sampler, member, thread, stat->name);
         return;
     }
-    char status[STATUS_SIZE];
-    procfs_read(status, sizeof(status), "/proc/%u/task/%u/status", member->pid, thread->tid);
-    enum position position = locate(thread, stat, status);
-    if (position == POSITION_OFF_CPU)
-        return;
-    proc_maps_refresh(&member->maps, sampler->census->queue, member->pid, thread->tid, status,
-                      stat->faults);
+    AUTO(sighting_deinit) struct sighting sighting;
+    sighting.status_file = open_task_file(member, thread->tid, "status");
+    sighting.times_file = open_task_file(member, thread->tid, "schedstat");
+    member->faults += stat->faults - thread->faults;
+    thread->faults = stat->faults;
+    proc_maps_refresh(&member->maps, sampler->census->queue, member->pid, thread->tid,
+                      member->faults);
+    holder_prepare(&sampler->holder);
     census_find_newborn(sampler->census);
     if (has_meddler(member)) {
         forgive(thread, 0);
         return;
     }
+    enum position position = locate(thread, (int)stat->cpu == sched_getcpu(), &sighting);
+    if (position == POSITION_OFF_CPU)
+        return;
     struct hold hold = {member->pid, thread->tid, position == POSITION_DISPLACED, 0};
     enum hold_state state = holder_stop(&sampler->holder, &hold);
     if (state == HOLD_STOPPED)
-        take(sampler, member, thread, &hold, stat->cpu);
+        take(sampler, member, thread, &hold, &sighting, stat->cpu);
     else if (state == HOLD_REFUSED)
         leave_alone(sampler, member, thread, stat->name);
 }

@@ -11,6 +11,7 @@
 struct sampler {
     struct census *census;
     struct holder holder;
+    uint64_t round_ns;     /* when this round began */
     uint64_t interval_ns;  /* since the last round */
     uint32_t samples;      /* in this round */
     struct map left_alone; /* pids */
@@ -19,7 +20,7 @@ struct sampler {
     uint8_t stack[WINDOW_LARGEST];
 };
 
-/* For a thread whose stat has just been read and shows it runnable. */
+/* For a thread that has run lately, and whose stat has just been read. */
 void sampler_try(struct sampler *sampler, struct member *member, struct member_thread *thread,
                  const struct task_stat *stat);
 /* Sleeps until then, and lets go of any thread that stops late. */

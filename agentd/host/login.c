@@ -1,5 +1,6 @@
 #include "agentd/host/login.h"
 
+#include "agentd/host/limits.h"
 #include "agentd/host/procfs.h"
 
 #include <fcntl.h>
@@ -79,7 +80,7 @@ void login_deinit(struct login *login)
 bool login_become(const struct login *login)
 {
     for (size_t i = 0; i < login->limit_count; i++)
-        setrlimit((__rlimit_resource_t)i, &login->limits[i]);
+        limit_set((int)i, login->limits[i]);
     if (login->umask >= 0)
         umask((mode_t)login->umask);
     environ = login->environment.items;

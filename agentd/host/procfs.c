@@ -4,6 +4,7 @@
 #include "common/map.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -25,7 +26,7 @@
 bool procfs_read(char *text, size_t size, const char *path_format, ...)
 {
     FORMAT_PATH(path_format);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    AUTO_CLOSE int fd = (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     ssize_t got = fd < 0 ? -1 : read(fd, text, size - 1);
     size_t length = (size_t)MAX(got, 0);
     text[length && text[length - 1] == '\n' ? length - 1 : length] = '\0';
@@ -140,13 +141,19 @@ bool procfs_task_stat(uint32_t pid, uint32_t tid, struct task_stat *stat)
     return true;
 }
 
-bool procfs_task_times(uint32_t pid, uint32_t tid, struct task_times *times)
+void procfs_parse_times(const char *text, struct task_times *times)
 {
-    char text[80], *at = text;
-    procfs_read(text, sizeof(text), "/proc/%u/task/%u/schedstat", pid, tid);
+    char *at = (char *)text;
     times->running_ns = strtoull(at, &at, 10);
     times->runnable_ns = strtoull(at, &at, 10);
     times->turns = strtoull(at, &at, 10);
+}
+
+bool procfs_task_times(uint32_t pid, uint32_t tid, struct task_times *times)
+{
+    char text[80];
+    procfs_read(text, sizeof(text), "/proc/%u/task/%u/schedstat", pid, tid);
+    procfs_parse_times(text, times);
     if (times->running_ns)
         return true;
     /* Some kernels lack that file, or print zeroes in it while scheduler statistics are off. */

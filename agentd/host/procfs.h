@@ -49,6 +49,8 @@ struct task_times {
     uint64_t running_ns, runnable_ns, turns;
 };
 
+/* From the text of a schedstat file. */
+void procfs_parse_times(const char *text, struct task_times *times);
 bool procfs_task_times(uint32_t pid, uint32_t tid, struct task_times *times);
 
 /* Appends every living descendant of the processes in the list, but for the agent's own. */

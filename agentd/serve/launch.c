@@ -1,5 +1,6 @@
 #include "agentd/serve/launch.h"
 
+#include "agentd/host/limits.h"
 #include "agentd/host/login.h"
 #include "common/clock.h"
 
@@ -126,7 +127,7 @@ static _Noreturn void become_command(const Pb__Launch *request, const struct end
         ioctl(ends->terminal, TIOCSCTTY, 0);
     for (int i = 0; i < STDIO_COUNT; i++)
         dup2(ends->stdio[i], i);
-    setrlimit(RLIMIT_NOFILE, files);
+    limit_set(RLIMIT_NOFILE, *files);
     if (login->environment.count)
         become_user(login, verdict_fd);
     prctl(PR_SET_PDEATHSIG, SIGHUP);

@@ -1,6 +1,7 @@
 #include "agentd/serve/pipeline.h"
 
 #include "agentd/batch/encoder.h"
+#include "agentd/engine/stale_sp.h"
 #include "agentd/host/monitor.h"
 #include "agentd/serve/tuner.h"
 #include "agentd/space/ledger.h"
@@ -21,6 +22,7 @@ struct pipeline {
     uint64_t totals_due_ns;
     size_t engine_memory;
     bool polls;
+    struct stale_sp stale_sp;
     uint64_t start_ns, stop_ns;
 
     struct binaries binaries;
@@ -77,7 +79,7 @@ static void unwind_user(struct pipeline *pipeline, struct thread *thread,
                         const struct record *record)
 {
     const struct record_sample *sample = &record->sample;
-    const struct registers *registers = sample_registers(record);
+    struct registers *registers = sample_registers(record);
     const struct address_space *space = &thread->process->space;
     /* Inside exec the registers are still those of a program that is gone. */
     thread->in_exec = thread->in_exec && sample->in_kernel &&
@@ -88,6 +90,11 @@ static void unwind_user(struct pipeline *pipeline, struct thread *thread,
                                                   : PB__STACK_END__STACK_END_NO_REGISTERS;
         return;
     }
+    const struct mapping *leaf = pipeline->stale_sp.present && sample->in_kernel
+                                     ? address_space_find(space, registers->pc)
+                                     : NULL;
+    if (leaf)
+        stale_sp_distrust(registers, leaf->binary->fd, registers->pc - leaf->start + leaf->offset);
     struct unwind_input input = {.space = space,
                                  .registers = registers,
                                  .stack = sample_stack(record),
@@ -296,6 +303,7 @@ void pipeline_stop(struct pipeline *pipeline, uint64_t total_cpu_ns)
     pipeline->stop_ns = now_ns();
     read_totals(pipeline);
     engine_stop(TAKE(pipeline->engine));
+    stale_sp_deinit(&pipeline->stale_sp);
     pipeline_process(pipeline);
     if (pipeline->setup.plan.scope.children)
         pipeline->uncharged_ns += total_cpu_ns - MIN(total_cpu_ns, pipeline->charged_ns);
@@ -381,8 +389,10 @@ struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *hea
                         .report = charge,
                         .context = pipeline};
     pipeline->polls = engine->polls;
-    if (engine->kernel_sampled && !engine->polls)
+    if (engine->kernel_sampled && !engine->polls) {
+        TRY(stale_sp_init(&pipeline->stale_sp, plan));
         pipeline->kernel = kernel_create(&pipeline->binaries);
+    }
     pipeline->unwinder = unwinder_create(arch_native());
     pipeline->encoder = encoder_create(announce, pipeline);
     pipeline->tuner.governs = plan->default_rate;

@@ -1,5 +1,6 @@
 #include "agentd/serve/self.h"
 
+#include "agentd/host/limits.h"
 #include "agentd/host/procfs.h"
 #include "common/channels.h"
 #include "common/clock.h"
@@ -41,9 +42,8 @@ struct rlimit self_prepare(void)
     relay_memory_kib = peak ? strtoull(peak, NULL, 10) : 0;
     clock_getcpuclockid(getppid(), &relay_clock);
 
-    struct rlimit files = {0};
-    getrlimit(RLIMIT_NOFILE, &files);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    struct rlimit files = limit_get(RLIMIT_NOFILE);
+    limit_set(RLIMIT_NOFILE, (struct rlimit){files.rlim_max, files.rlim_max});
     return files;
 }
 

@@ -12,7 +12,7 @@
 
 static struct {
     char *output, *frequency, *period, *engine;
-    gboolean no_finalize, quiet;
+    gboolean slow_syscalls, no_finalize, quiet;
 } given;
 
 static const GOptionEntry record_options[] = {
@@ -23,6 +23,9 @@ static const GOptionEntry record_options[] = {
     OPTION_VALUE("period", 0, &given.period, "N",
                  "sample each event once in N (default: at a rate)"),
     OPTION_VALUE("engine", 0, &given.engine, "ENGINE", "auto, pmu, cpu-clock or ptrace"),
+    OPTION_FLAG(
+        "slow-syscalls", 0, &given.slow_syscalls,
+        "RHEL 6 and 7, as root: get the callers of system calls by slowing all on the host"),
     OPTION_FLAG("no-finalize", 0, &given.no_finalize,
                 "archive the binaries, but leave the naming for later"),
     OPTION_FLAG("quiet", 'q', &given.quiet, "print nothing but errors"),
@@ -40,6 +43,7 @@ static struct error *parse_sampling(Pb__Start *start)
     if (given.frequency)
         TRY(parse_number("-F", given.frequency, 1, HIGHEST_FREQUENCY, &frequency));
     start->frequency = (uint32_t)frequency;
+    start->slow_syscalls = given.slow_syscalls;
     TRY(events_read(start));
     if (given.period && !start->n_events && !*start->analysis)
         return error_new(

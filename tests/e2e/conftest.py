@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import platform
 import shutil
 import subprocess
 import tempfile
@@ -83,6 +84,14 @@ def workload(programs):
         return program
 
     return build
+
+
+@pytest.fixture
+def shim(workload):
+    """shim(RULE...) names this machine as a poorer kernel. See workloads/engines/shim.c."""
+    if platform.machine() != "x86_64":
+        pytest.skip("the shim knows x86-64's system calls only")
+    return lambda *rules: ["--via", " ".join([str(workload("engines/shim.c")), *rules, "--"])]
 
 
 @pytest.fixture(scope="session")
