@@ -104,6 +104,7 @@ static void unwind_user(struct pipeline *pipeline, struct thread *thread,
     unwinder_walk(pipeline->unwinder, &input, &pipeline->user);
     if (pipeline->user.end == PB__STACK_END__STACK_END_UNREADABLE)
         stack_holes_fill(thread->tid, pipeline->user.copy_end, pipeline->user.missed);
+    pipeline->tuner.copied += sample->stack_size;
     pipeline->tuner.cut += pipeline->user.end == PB__STACK_END__STACK_END_WINDOW;
     pipeline->tuner.deepest = MAX(pipeline->tuner.deepest, pipeline->user.stack_used);
 }
@@ -213,6 +214,7 @@ static void tune(struct pipeline *pipeline)
 {
     struct engine *engine = pipeline->engine;
     struct setting current = {engine->frequency, engine->window};
+    pipeline->tuner.events = pipeline->tasks.threads.count * pipeline->setup.cpus;
     struct setting wanted = tuner_advise(&pipeline->tuner, current, now_ns());
     if (wanted.frequency == current.frequency && wanted.window == current.window)
         return;

@@ -18,7 +18,10 @@ struct tuner {
     uint64_t overflows;  /* times that a ring was full */
     uint64_t sampled_ns; /* the CPU time that the samples stand for */
     uint64_t cost_ns;    /* the agent's time on them */
-    size_t deepest;      /* the most stack that one needed */
+    uint64_t copied;     /* bytes of stack */
+    size_t events;       /* how many a change would have to open */
+    bool has_grown;
+    size_t deepest; /* the most stack that one needed */
     uint64_t calm_until_ns, calm_ns;
 };
 

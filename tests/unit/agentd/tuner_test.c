@@ -19,6 +19,17 @@ static void the_window_follows_what_stacks_need(void **state)
         advise((struct tuner){.samples = 1000, .overflows = 1, .deepest = 5000}).window, 16384);
 }
 
+static void a_wasteful_window_shrinks_if_that_pays_and_has_not_failed(void **state)
+{
+    struct tuner shallow = {.samples = 1000, .copied = 1000 * 32768, .deepest = 900, .events = 8};
+    assert_int_equal(advise(shallow).window, 16384);
+    shallow.events = 6000;
+    assert_int_equal(advise(shallow).window, 32768);
+    shallow.events = 8;
+    shallow.has_grown = true;
+    assert_int_equal(advise(shallow).window, 32768);
+}
+
 static void only_the_default_rate_is_lowered(void **state)
 {
     struct tuner costly = {.samples = 4000, .sampled_ns = 4 * NS_PER_S, .cost_ns = NS_PER_S / 2};
@@ -44,6 +55,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_window_follows_what_stacks_need),
+        cmocka_unit_test(a_wasteful_window_shrinks_if_that_pays_and_has_not_failed),
         cmocka_unit_test(only_the_default_rate_is_lowered),
         cmocka_unit_test(changes_that_do_not_help_become_rare),
     };
