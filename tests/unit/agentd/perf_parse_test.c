@@ -9,6 +9,7 @@ struct bench {
     uint64_t samples, weight, lost, lost_since;
     uint32_t stack_size;
     bool window_full;
+    struct record_sample last;
 };
 
 static int set_up(void **state)
@@ -56,6 +57,7 @@ static void tally(void *context, const struct record *record)
     struct bench *bench = context;
     if (record->type == RECORD_SAMPLE) {
         bench->samples++;
+        bench->last = record->sample;
         bench->weight += record->sample.weight;
         bench->stack_size = record->sample.stack_size;
         bench->window_full = record->sample.window_full;
@@ -131,13 +133,65 @@ static void a_full_queue_sheds_samples_and_counts_them(void **state)
     assert_int_equal(bench->samples + bench->lost, 200);
 }
 
+static void expect(struct bench *bench, struct named_event *event, uint64_t id)
+{
+    static event_list planned;
+    planned = (event_list){event, 1, 1};
+    bench->parser.planned = &planned;
+    perf_parser_expect(&bench->parser, id, event, &event->codes[1]);
+}
+
+static void an_event_is_weighed_by_its_own_period_and_scale(void **state)
+{
+    struct bench *bench = *state;
+    struct named_event event = {.metric = 3, .codes = {{.scale = 1}, {.scale = 4}}};
+    expect(bench, &event, 9);
+    bench->parser.overlapping = true;
+    uint64_t body[] = {250, PERF_SAMPLE_REGS_ABI_NONE, 8, 0, 8};
+    add_sample(bench, 8, 1, 8, 8);
+    add(bench, PERF_RECORD_SAMPLE, 9, 2, body, sizeof(body));
+    assert_int_equal(consume(bench)->samples, 2);
+    assert_int_equal(bench->last.metric, 3);
+    assert_int_equal(bench->last.weight, 1000);
+
+    event.period = 7;
+    add_sample(bench, 9, 3, 8, 8);
+    assert_int_equal(consume(bench)->last.weight, 28);
+}
+
+static void a_load_has_its_latency_and_source(void **state)
+{
+    struct bench *bench = *state;
+    struct named_event event = {.metric = 1, .loads = true, .period = 5, .codes[1].scale = 1};
+    expect(bench, &event, 9);
+    const uint64_t hit = PERF_MEM_S(LVL, HIT);
+    const uint64_t cases[][2] = {
+        {hit | PERF_MEM_S(LVL, LFB), LOAD_FROM_L1},
+        {hit | PERF_MEM_S(LVL, L2) | PERF_MEM_S(LVLNUM, L2), LOAD_FROM_L2},
+        {hit | PERF_MEM_S(LVL, L3), LOAD_FROM_L3},
+        {PERF_MEM_S(LVLNUM, RAM), LOAD_FROM_RAM},
+        {hit | PERF_MEM_S(LVLNUM, RAM) | PERF_MEM_S(REMOTE, REMOTE), LOAD_FROM_REMOTE},
+        {PERF_MEM_S(LVL, MISS) | PERF_MEM_S(LVL, L3) | PERF_MEM_S(LVLNUM, L3), LOAD_FROM_OTHER},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        uint64_t body[] = {PERF_SAMPLE_REGS_ABI_NONE, 16, 0, 0, 8, 300 + i, cases[i][0]};
+        add(bench, PERF_RECORD_SAMPLE, 9, i + 1, body, sizeof(body));
+        assert_int_equal(consume(bench)->last.load_cycles, 300 + i);
+        assert_int_equal(bench->last.load_source, cases[i][1]);
+    }
+}
+
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(keeps_only_the_valid_part_of_the_window),    TEST(a_hand_over_counts_each_moment_once),
-        TEST(a_thread_with_two_events_is_counted_once),   TEST(losses_are_counted_and_placed),
+        TEST(keeps_only_the_valid_part_of_the_window),
+        TEST(a_hand_over_counts_each_moment_once),
+        TEST(a_thread_with_two_events_is_counted_once),
+        TEST(losses_are_counted_and_placed),
+        TEST(an_event_is_weighed_by_its_own_period_and_scale),
+        TEST(a_load_has_its_latency_and_source),
         TEST(a_full_queue_sheds_samples_and_counts_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

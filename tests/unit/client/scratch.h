@@ -19,13 +19,6 @@
             fail_msg("%s is %.12g, not %.12g", #actual, actual_, (double)(expected));              \
     } while (0)
 
-static inline void assert_refused(struct error *error, const char *words)
-{
-    if (!error || !strstr(error->message, words))
-        fail_msg("expected an error with '%s', got: %s", words, error ? error->message : "none");
-    error_destroy(error);
-}
-
 static struct result scratch;
 
 static inline int scratch_enter(void **state)

@@ -1,4 +1,7 @@
-/* crowd N: starts N threads, prints "ready", waits for a line; then each uses 1.5 ms, in turn. */
+/*
+ * crowd N [SECONDS]: starts N threads, prints "ready" and waits for a line. Then each in turn uses
+ * that much CPU time, by default 1.5 ms.
+ */
 #include "busy.h"
 
 #include <pthread.h>
@@ -9,11 +12,12 @@
 BUSY_FUNCTION(take_turn)
 
 static sem_t turn;
+static double turn_s = 0.0015;
 
 static void *member(void *unused)
 {
     sem_wait(&turn);
-    take_turn(0.0015);
+    take_turn(turn_s);
     sem_post(&turn);
     return NULL;
 }
@@ -21,6 +25,8 @@ static void *member(void *unused)
 int main(int argc, char **argv)
 {
     int count = atoi(argv[1]);
+    if (argc > 2)
+        turn_s = atof(argv[2]);
     pthread_t *threads = calloc((size_t)count, sizeof(*threads));
     pthread_attr_t small;
     pthread_attr_init(&small);

@@ -9,6 +9,9 @@
 #include <unistd.h>
 
 #define TURNS 10
+#ifndef FRAME
+#define FRAME 1 /* the bytes of main()'s locals */
+#endif
 
 #define TOUCHER(name)                                                                              \
     __attribute__((noipa)) static void name(size_t pages)                                          \
@@ -35,6 +38,9 @@ __attribute__((noipa)) static void ask_parent(void)
 
 int main(int argc, char **argv)
 {
+    volatile char locals[FRAME];
+    for (size_t i = 0; i < FRAME; i++)
+        locals[i] = 0;
     size_t pages = (size_t)atol(argv[1]);
     if (argc > 2) {
         puts("ready");
@@ -46,5 +52,5 @@ int main(int argc, char **argv)
         touch_few(pages / TURNS);
     }
     ask_parent();
-    return 0;
+    return locals[0];
 }
