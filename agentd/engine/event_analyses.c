@@ -82,7 +82,7 @@ static void add_slots(const struct pmus *pmus, event_list *events)
 
 static void add_loads(const struct pmus *pmus, event_list *events)
 {
-    struct named_event event = blank("mem-loads", FLOOR_HARDWARE);
+    struct named_event event = blank("mem-loads", FLOOR_MISSES);
     event.loads = true;
     for (size_t i = 0; i < pmus->core_count; i++)
         error_destroy(event_add_code(pmus, pmus->cores[i].name, SLOW_LOADS, 1, &event));

@@ -6,27 +6,25 @@
 #include <stdio.h>
 #include <string.h>
 
-#define HARDWARE(config) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##config
+#define HARDWARE(config) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##config, false, false
 #define SOFTWARE(config) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##config
 
 static const struct generic {
     const char *name, *alias;
     uint32_t type;
     uint64_t config;
-    bool every_cycle, kernel_only;
+    bool is_clock, kernel_only;
 } generics[] = {
-    {"cycles", "cpu-cycles", HARDWARE(CPU_CYCLES), true, false},
-    {"instructions", "", HARDWARE(INSTRUCTIONS), true, false},
-    {"cache-references", "", HARDWARE(CACHE_REFERENCES), false, false},
-    {"cache-misses", "", HARDWARE(CACHE_MISSES), false, false},
-    {"branches", "branch-instructions", HARDWARE(BRANCH_INSTRUCTIONS), true, false},
-    {"branch-misses", "", HARDWARE(BRANCH_MISSES), false, false},
-    {"bus-cycles", "", HARDWARE(BUS_CYCLES), true, false},
-    {"ref-cycles", "", HARDWARE(REF_CPU_CYCLES), true, false},
-    {"stalled-cycles-frontend", "idle-cycles-frontend", HARDWARE(STALLED_CYCLES_FRONTEND), true,
-     false},
-    {"stalled-cycles-backend", "idle-cycles-backend", HARDWARE(STALLED_CYCLES_BACKEND), true,
-     false},
+    {"cycles", "cpu-cycles", HARDWARE(CPU_CYCLES)},
+    {"instructions", "", HARDWARE(INSTRUCTIONS)},
+    {"cache-references", "", HARDWARE(CACHE_REFERENCES)},
+    {"cache-misses", "", HARDWARE(CACHE_MISSES)},
+    {"branches", "branch-instructions", HARDWARE(BRANCH_INSTRUCTIONS)},
+    {"branch-misses", "", HARDWARE(BRANCH_MISSES)},
+    {"bus-cycles", "", HARDWARE(BUS_CYCLES)},
+    {"ref-cycles", "", HARDWARE(REF_CPU_CYCLES)},
+    {"stalled-cycles-frontend", "idle-cycles-frontend", HARDWARE(STALLED_CYCLES_FRONTEND)},
+    {"stalled-cycles-backend", "idle-cycles-backend", HARDWARE(STALLED_CYCLES_BACKEND)},
     {"cpu-clock", "", SOFTWARE(CPU_CLOCK), true, false},
     {"task-clock", "", SOFTWARE(TASK_CLOCK), true, false},
     {"page-faults", "faults", SOFTWARE(PAGE_FAULTS), false, false},
@@ -93,10 +91,10 @@ static bool find_generic(struct search *search)
             continue;
         event_set_generic(search->pmus, each->type, each->config, event);
         event->kernel_only = each->kernel_only;
-        if (each->every_cycle)
+        if (each->is_clock) {
             event->least_period = FLOOR_EVERY_CYCLE;
-        if (each->every_cycle && each->type == PERF_TYPE_SOFTWARE)
             memcpy(event->codes[0].unit, "ns", 3);
+        }
         return true;
     }
     return false;
@@ -230,7 +228,9 @@ struct error *event_parse(const struct pmus *pmus, const char *name, const char 
     else if (!find_generic(&search) && !find_cache(&search) && !find_raw(&search))
         TRY(strchr(stem, ':') ? find_tracepoint(&search) : find_in_sysfs(&search));
     if (!event->least_period)
-        event->least_period = event_uses_pmu(event) ? FLOOR_HARDWARE : 1;
+        event->least_period = !event_uses_pmu(event)                    ? 1
+                              : event->loads || strstr(stem, "-misses") ? FLOOR_MISSES
+                                                                        : FLOOR_EVERY_CYCLE;
     return NULL;
 }
 

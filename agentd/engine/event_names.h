@@ -9,7 +9,7 @@
 
 /* An interrupt costs thousands of cycles, so more often than this a program would hardly run. */
 #define FLOOR_EVERY_CYCLE 100000
-#define FLOOR_HARDWARE 1000
+#define FLOOR_MISSES 10000
 
 struct named_event {
     char name[EVENT_NAME_SIZE];

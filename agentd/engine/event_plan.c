@@ -91,23 +91,26 @@ static void omit(omission_list *omissions, const char *name, struct error *reaso
     VEC_PUSH(omissions, {xstrdup(name), reason});
 }
 
+static struct error *explain_unlisted(const struct pmus *pmus, enum event_use use)
+{
+    return event_availability(pmus, "cycles", use)
+               ?: error_new("this processor's PMU does not have it");
+}
+
 /* Returns true if the machine has no PMU. */
-static bool add_working(struct event_plan *plan, event_list *wanted)
+static bool add_working(struct event_plan *plan, const struct pmus *pmus, event_list *wanted)
 {
     omission_list omissions = {0};
-    const char *unlisted = "this processor's PMU does not have it";
     bool no_pmu = false;
     VEC_FOREACH(event, wanted) {
         if (is_planned(plan, event->name) || (event->loads && plan->use != USE_SAMPLING))
             continue;
         struct error *error =
-            event->code_count ? event_check(event, plan->use) : error_new("%s", unlisted);
+            event->code_count ? event_check(event, plan->use) : explain_unlisted(pmus, plan->use);
         if (!error) {
             VEC_PUSH(&plan->events, *event);
             continue;
         }
-        if (error->code == ENODEV && !no_pmu)
-            unlisted = error->message;
         no_pmu |= error->code == ENODEV;
         omit(&omissions, event->name, error);
     }
@@ -125,10 +128,10 @@ static struct error *add_analysis(struct event_plan *plan, const struct pmus *pm
 {
     event_list wanted = {0};
     struct error *error = analysis_events(pmus, analysis, &wanted);
-    if (!error && add_working(plan, &wanted) && strcmp(analysis, "uarch") == 0) {
+    if (!error && add_working(plan, pmus, &wanted) && strcmp(analysis, "uarch") == 0) {
         wanted.count = 0;
         error = analysis_events(pmus, "software", &wanted);
-        add_working(plan, &wanted);
+        add_working(plan, pmus, &wanted);
     }
     VEC_DEINIT(&wanted);
     return error;

@@ -78,6 +78,7 @@ struct error *event_set_open(struct event_set *set, const struct event_opening *
 static void carry(struct event_set *set, struct keeper *keeper, uint64_t sign)
 {
     const struct reading *readings = keeper ? keeper_read(keeper) : NULL;
+    set->totals.inflated |= keeper && !readings;
     for (size_t slot = 0; readings && slot < slot_count(set); slot++) {
         set->carried[slot].count += sign * readings[slot].count;
         set->carried[slot].running_ns += sign * readings[slot].running_ns;

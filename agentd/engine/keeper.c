@@ -111,7 +111,7 @@ struct error *keeper_add_counter(struct keeper *keeper, int fd, size_t slot)
 
 const struct reading *keeper_read(struct keeper *keeper)
 {
-    if (!keeper->sums)
+    if (!keeper->sums || keeper->unreadable)
         return NULL;
     memset(keeper->sums, 0, sums_size(keeper));
     sum_held(keeper);
@@ -122,7 +122,7 @@ const struct reading *keeper_read(struct keeper *keeper)
             TEMP_FAILURE_RETRY(poll(&answer, 1, ANSWER_WITHIN_MS)) == 1 &&
             read(child->lifeline, &byte, 1) == 1)
             continue;
-        kill(child->pid, SIGKILL); /* or it could add to the sums at any later moment */
+        keeper->unreadable = true;
         return NULL;
     }
     return keeper->sums;
@@ -130,8 +130,10 @@ const struct reading *keeper_read(struct keeper *keeper)
 
 void keeper_deinit(struct keeper *keeper)
 {
-    VEC_FOREACH(child, &keeper->children)
+    VEC_FOREACH(child, &keeper->children) {
         close(child->lifeline);
+        kill(child->pid, SIGKILL); /* it may have been stopped */
+    }
     close_held(keeper);
     VEC_FOREACH(child, &keeper->children)
         TEMP_FAILURE_RETRY(waitpid(child->pid, NULL, 0));

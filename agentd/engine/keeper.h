@@ -30,6 +30,7 @@ struct keeper {
     VEC(struct keeper_child) children;
     size_t limit;         /* how many this process holds itself; 0 for a share of RLIMIT_NOFILE */
     size_t slot_count;    /* set it before adding a counter */
+    bool unreadable;      /* a child did not answer, and could add to the sums at any moment */
     struct reading *sums; /* shared with the children */
 };
 

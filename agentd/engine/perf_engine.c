@@ -167,7 +167,7 @@ static void destroy(struct engine *engine)
 static Pb__Totals *read_totals(struct engine *engine)
 {
     struct perf_engine *perf = (struct perf_engine *)engine;
-    perf->others.totals.inflated = perf->parser.overlapping || !perf->scope->children;
+    perf->others.totals.inflated |= perf->parser.overlapping || !perf->scope->children;
     return event_set_read(&perf->others, &perf->events);
 }
 

@@ -363,6 +363,20 @@ static void describe(struct pipeline *pipeline, Pb__Header *header)
     header->kernel_sampled = engine->kernel_sampled;
 }
 
+static struct error *check_events(const struct engine_plan *plan, const struct engine *engine)
+{
+    VEC_FOREACH(event, &plan->events->events) {
+        if (!engine->ops->totals)
+            return error_new("the %s engine samples only CPU time; leave out --engine, or -e and "
+                             "--analysis",
+                             engine->name);
+        if (event_uses_pmu(event) && !engine->pmu)
+            engine_notice(plan, "%s may give no samples, since the cycle counter here gives none",
+                          event->name);
+    }
+    return NULL;
+}
+
 struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *header,
                              struct pipeline **out)
 {
@@ -374,10 +388,7 @@ struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *hea
     TRY(queue_create(&plan->queue));
     TRY(engine_start(plan, &pipeline->engine));
     const struct engine *engine = pipeline->engine;
-    if (plan->events->events.count && !engine->ops->totals)
-        return error_new("the %s engine samples only CPU time; leave out --engine, or -e and "
-                         "--analysis",
-                         engine->name);
+    TRY(check_events(plan, engine));
     pipeline->start_ns = engine->start_ns;
     describe(pipeline, header);
 

@@ -1,6 +1,11 @@
 #include "client/view/event_columns.h"
 
+#include "client/view/text.h"
+
 #include <math.h>
+
+#define NUMBER_WIDTH 7
+#define FUNCTION_WIDTH 20
 
 void wide_add_columns(struct wide_table *wide, const struct column *columns, size_t count)
 {
@@ -17,6 +22,7 @@ static char *heading_for(const char *name)
 
 void wide_add_event_columns(struct wide_table *wide, const struct query *query, const char *only)
 {
+    wide->first_event = wide->columns.count;
     for (size_t id = METRIC_FIRST_EVENT; id < query->profile->metrics.count; id++) {
         const struct metric *metric = &query->profile->metrics.items[id];
         char *heading = heading_for(metric->name);
@@ -27,8 +33,25 @@ void wide_add_event_columns(struct wide_table *wide, const struct query *query, 
     }
 }
 
+static void fit_events(struct wide_table *wide, size_t line)
+{
+    size_t used = FUNCTION_WIDTH, shown = 0;
+    for (size_t i = 0; i < wide->first_event + wide->texts.count; i++) {
+        struct column *column = &wide->columns.items[i];
+        if (!column->title || column->type == COLUMN_NOTE)
+            continue;
+        used += MAX(strlen(column->title), NUMBER_WIDTH) + 2;
+        if (i >= wide->first_event && shown++ && used > line) {
+            column->title = NULL;
+            wide->crowded_out++;
+        }
+    }
+}
+
 void wide_begin(struct wide_table *wide, FILE *out, enum format format)
 {
+    if (format == FORMAT_TEXT)
+        fit_events(wide, terminal_of(out).width);
     wide->table = table_begin(out, format, wide->columns.items, wide->columns.count);
 }
 
@@ -58,6 +81,9 @@ void wide_end_row(struct wide_table *wide)
 void wide_end(struct wide_table *wide)
 {
     table_end(&wide->table);
+    if (wide->crowded_out)
+        fprintf(wide->table.out, "(no room for %zu of the events; see --metric or --format csv)\n",
+                wide->crowded_out);
     VEC_FOREACH(text, &wide->texts)
         g_free(*text);
     VEC_DEINIT(&wide->texts);

@@ -18,18 +18,22 @@ def guest():
         yield guest
 
 
-def test_cycles_and_instructions(sonde, guest, workload):
-    """One test, so that the slow guest boots once."""
-    command = ["--", guest.put(workload("events/loops.c", cc=qemu.COMPILER)), TURNS]
-    target = guest.arguments("root")
+@pytest.fixture(scope="module")
+def what(guest, workload):
+    program = guest.put(workload("events/loops.c", cc=qemu.COMPILER))
+    return [*guest.arguments("root"), "--", program, TURNS]
 
+
+def test_stat_counts_cycles_and_instructions(sonde, what):
     names = ["cycles", "instructions:u", "inst_retired", "r8:u"]
-    stat = ["stat", *target, "--format=json", "-e", ",".join(names)]
-    rows = {row["event"]: row for row in json.loads(sonde(*stat, *command).stdout)["rows"]}
+    stat = ["stat", "--format=json", "-e", ",".join(names)]
+    rows = {row["event"]: row for row in json.loads(sonde(*stat, *what).stdout)["rows"]}
     for name in names:
         assert rows[name]["count"] == approx(8 * TURNS, rel=0.1)
 
-    result = sonde.record(*target, "--analysis", "uarch", *command, deadline=180)
+
+def test_uarch_gives_cycles_per_instruction_by_function(sonde, what):
+    result = sonde.record("--analysis", "uarch", *what, deadline=180)
     assert result.summary()["engine"] == "pmu"
     assert "left out" in result.recording.stderr
     rows = {row["function"]: row for row in result.rows("uarch")}
@@ -37,10 +41,12 @@ def test_cycles_and_instructions(sonde, guest, workload):
     assert rows["short_loop"]["cycles"] == approx(2 * TURNS, rel=0.15)
     assert rows["long_loop"]["cpi"] == approx(1, abs=0.1)
 
-    """More events than counters."""
+
+def test_more_events_than_counters_are_scaled(sonde, what):
     names = [f"armv8_pmuv3/event=8,config2={number}/" for number in range(12)]
-    result = sonde.record(*target, "-e", ",".join(names), *command, deadline=180)
+    result = sonde.record("-e", ",".join(names), *what, deadline=180)
     for event in result.summary()["events"]:
         assert 20 < event["running_percent"] < 80
-        assert event["counted"] == approx(8 * TURNS, rel=0.5)
-    print(result.recording.stderr)
+        assert event["counted"] == approx(8 * TURNS, rel=0.1)
+        assert event["sampled"] == approx(8 * TURNS, rel=0.2)
+    assert "multiplexed" in result.recording.stderr

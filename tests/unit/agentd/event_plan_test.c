@@ -137,7 +137,7 @@ static void each_kind_of_core_gets_its_own_code(void **state)
     assert_int_equal(event_code_on(event, 3)->config[0], (uint64_t)BIG_TYPE << 32 | 1);
     assert_int_equal(event_code_on(event, 200)->config[0], (uint64_t)SMALL_TYPE << 32 | 1);
     assert_int_equal(event->period, FLOOR_EVERY_CYCLE);
-    assert_true(says(&uarch, "the period of branch-misses is raised to 1000"));
+    assert_true(says(&uarch, "the period of branch-misses is raised to 10000,"));
     assert_int_equal(event_code_on(find(&uarch, "slots-backend"), 3)->config[0], 0x2a4);
     assert_null(event_code_on(find(&uarch, "slots-backend"), 200));
     assert_true(says(&uarch, "slots-backend leaves out what runs on the cores of cpu_atom"));
