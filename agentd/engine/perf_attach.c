@@ -223,8 +223,8 @@ bool attach_can_be_wide(const struct engine_plan *plan, int cpu, int *cgroup)
         scope->cgroup && *cgroup < 0 ? -1 : perf_open_at(&clock, perf_place_wide(*cgroup, cpu), -1);
     if (trial < 0)
         engine_notice(
-            plan, "only the processes that are there now, and their children, are sampled%s",
-            errno == EACCES || errno == EPERM ? "; add --sudo to sample all"
+            plan, "only the processes that are there now, and their children, are covered%s",
+            errno == EACCES || errno == EPERM ? "; add --sudo to cover all"
                                               : ", since perf events cannot follow this cgroup");
     return trial >= 0;
 }
