@@ -1,8 +1,12 @@
 """Profiles on an aarch64 target, from this machine's client."""
 
+import json
+
 import pytest
 
 import qemu
+
+TURNS = 20_000_000
 
 
 @pytest.fixture(scope="module")
@@ -29,3 +33,38 @@ def test_root_samples_cycles(sonde, guest, split):
     b = stacks.through("main", "outer_b", "hot_b").total
     assert a + b > 0.9 * stacks.total
     assert a / (a + b) == pytest.approx(0.75, abs=0.03)
+
+
+@pytest.fixture(scope="module")
+def loops(guest, workload):
+    """The arguments for a program of 8 * TURNS instructions, each of which takes a cycle."""
+    program = guest.put(workload("events/loops.c", cc=qemu.COMPILER))
+    return [*guest.arguments("root"), "--", program, TURNS]
+
+
+def test_stat_counts_cycles_and_instructions(sonde, loops):
+    names = ["cycles", "instructions:u", "inst_retired", "r8:u"]
+    stat = ["stat", "--format=json", "-e", ",".join(names)]
+    rows = {row["event"]: row for row in json.loads(sonde(*stat, *loops).stdout)["rows"]}
+    for name in names:
+        assert rows[name]["count"] == pytest.approx(8 * TURNS, rel=0.1)
+
+
+def test_uarch_gives_cycles_per_instruction_by_function(sonde, loops):
+    result = sonde.record("--analysis", "uarch", *loops, deadline=180)
+    assert result.summary()["engine"] == "pmu"
+    assert "left out" in result.recording.stderr
+    rows = {row["function"]: row for row in result.rows("uarch")}
+    assert rows["long_loop"]["instructions"] == pytest.approx(6 * TURNS, rel=0.1)
+    assert rows["short_loop"]["cycles"] == pytest.approx(2 * TURNS, rel=0.15)
+    assert rows["long_loop"]["cpi"] == pytest.approx(1, abs=0.1)
+
+
+def test_more_events_than_counters_are_scaled(sonde, loops):
+    names = [f"armv8_pmuv3/event=8,config2={number}/" for number in range(12)]
+    result = sonde.record("-e", ",".join(names), *loops, deadline=180)
+    for event in result.summary()["events"]:
+        assert 20 < event["running_percent"] < 80
+        assert event["counted"] == pytest.approx(8 * TURNS, rel=0.1)
+        assert event["sampled"] == pytest.approx(8 * TURNS, rel=0.2)
+    assert "multiplexed" in result.recording.stderr
