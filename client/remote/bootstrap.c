@@ -72,8 +72,7 @@ static struct error *explain_sudo(struct error *error)
 
 /*
  * Starts another shell through sudo. The first stays as its parent, so that the agent can see what
- * the login was like. sudo's prompt and complaints go to stdout, and its shell's stderr with them:
- * that is closed off before the agent starts.
+ * the login was like. sudo's stderr joins the stream, for its prompt, so the agent's is discarded.
  */
 static struct error *raise_shell(struct bootstrap *bootstrap, unsigned long *login_pid)
 {

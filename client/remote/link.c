@@ -84,7 +84,7 @@ struct error *link_spawn(struct link *link, const char *const *words, unsigned f
     TRY(link_connect(link, &data, &errors));
     bool may_ask = !(flags & LINK_DETACHED) && terminal_available();
     g_auto(GStrv) environment = g_get_environ();
-    if (!may_ask && !(flags & LINK_DETACHED))
+    if (!may_ask && g_str_equal(words[0], "ssh")) /* BatchMode does not reach its jump hosts */
         environment = g_environ_setenv(environment, "SSH_ASKPASS_REQUIRE", "never", true);
 
     /* Copies, since GLib replaces the standard descriptors before it looks at these. */

@@ -18,16 +18,14 @@ struct attempt {
     const struct ssh_settings *settings;
     const struct host_keys *keys;
     unsigned connect_s;
-    int socket;
+    int socket; /* until the session owns it */
     ssh_session session;
     const char *obstacle; /* set with an error that OpenSSH might not meet */
 };
 
 static void attempt_deinit(struct attempt *attempt)
 {
-    if (attempt->session)
-        ssh_disconnect(attempt->session);
-    ssh_free(attempt->session);
+    ssh_free(TAKE(attempt->session));
     close_fd(&attempt->socket);
 }
 
@@ -106,6 +104,8 @@ static bool configure(const struct attempt *attempt)
 static struct error *handshake(struct attempt *attempt)
 {
     bool configured = configure(attempt);
+    if (configured)
+        attempt->socket = -1;
     if (configured && ssh_connect(attempt->session) == SSH_OK)
         return NULL;
     const char *cause = ssh_get_error(attempt->session);
@@ -154,7 +154,6 @@ static struct error *open_with_libssh(struct attempt *attempt, struct link *link
                          ssh_get_error(session));
     TRY(ssh_pump_start(channel, link, pump));
     attempt->session = NULL;
-    attempt->socket = -1;
     return NULL;
 }
 
@@ -206,7 +205,7 @@ struct error *ssh_open_shell(const struct remote_options *options, struct link *
         if (!attempt.obstacle)
             return error;
         error_destroy(error);
-        shutdown(attempt.socket, SHUT_RDWR);
+        attempt_deinit(&attempt);
     }
     return open_with_openssh(&attempt, &destination, link);
 }

@@ -15,7 +15,7 @@ struct ssh_pump {
     ssh_session session;
     ssh_channel channel;
     struct ssh_channel_callbacks_struct callbacks;
-    int network, data, errors;
+    int data, errors;
     struct event_base *base;
     struct event *network_event, *data_event;
     struct evbuffer *received, *to_send;
@@ -52,7 +52,7 @@ static void exchange(struct ssh_pump *pump)
         size_t before = evbuffer_get_length(pump->received);
         if (before < MOST_WAITING && ssh_channel_poll(pump->channel, false) == SSH_ERROR)
             pump->far_end_done = true;
-        if (recv(pump->network, &(char){0}, 1, MSG_PEEK) <= 0)
+        if (recv(ssh_get_fd(pump->session), &(char){0}, 1, MSG_PEEK) <= 0)
             break;
     }
     size_t size = MIN(evbuffer_get_length(pump->to_send), ssh_channel_window_size(pump->channel));
@@ -104,7 +104,7 @@ static void on_ready(evutil_socket_t fd, short what, void *context)
     await(pump, pump->data_event, pump->data,
           EV_CLOSED | (to_send < BLOCK_SIZE ? EV_READ : 0) | (received ? EV_WRITE : 0));
     bool listening = !pump->far_end_done && received < MOST_WAITING;
-    await(pump, pump->network_event, pump->network,
+    await(pump, pump->network_event, ssh_get_fd(pump->session),
           listening ? EV_READ | (network_is_blocked(pump) ? EV_WRITE : 0) : 0);
 }
 
@@ -127,7 +127,6 @@ static void *run(void *context)
     ssh_set_channel_callbacks(pump->channel, &pump->callbacks);
     await(pump, pump->data_event, pump->data, EV_WRITE);
     event_base_dispatch(pump->base);
-    ssh_disconnect(pump->session);
     shutdown(pump->data, SHUT_RDWR);
     return NULL;
 }
@@ -153,7 +152,6 @@ struct error *ssh_pump_start(ssh_channel channel, struct link *link, struct ssh_
                       .channel_data_function = on_channel_data,
                       .channel_close_function = on_channel_end,
                       .channel_eof_function = on_channel_end},
-        .network = ssh_get_fd(session),
         .data = take_fd(&data),
         .errors = take_fd(&errors),
         .base = base,
@@ -177,7 +175,6 @@ void ssh_pump_destroy(struct ssh_pump *pump)
     evbuffer_free(pump->received);
     evbuffer_free(pump->to_send);
     ssh_free(pump->session);
-    close(pump->network);
     close(pump->data);
     close(pump->errors);
     free(pump);

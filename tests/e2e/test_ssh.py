@@ -92,9 +92,9 @@ def test_a_passphrase_is_asked_for_and_not_shown(sonde, locked_sshd, route):
 def test_ctrl_c_at_a_question_leaves_the_terminal_as_it_was(sonde, locked_sshd, route):
     locked_sshd.configure_client(**route)
     with dialogue(sonde, *locked_sshd.arguments, *GREET) as talk:
-        talk.answer("passphrase", "\x03")
+        talk.answer("passphrase", "\x03\n")  # ssh overlooks a signal that comes before its read
         talk.finish(-signal.SIGINT)
-        assert talk.echoes
+        assert talk.child.getecho()
 
 
 def test_no_passphrase_is_asked_for_without_a_terminal(sonde, locked_sshd):
@@ -192,7 +192,7 @@ def test_the_algorithms_of_rhel_6(sonde, cleanup):
     server.authorized_keys.write_text(make_key(server.key, "rsa"))
     server.configure_client(**old)
     assert "HostKeyAlgorithms +ssh-rsa" in refusal(sonde, *server.arguments)
-    server.configure_client(**old, **dict.fromkeys(sha1, "+ssh-rsa"))
+    server.configure_client(**old, HostKeyAlgorithms="+ssh-rsa", PubkeyAcceptedKeyTypes="ssh-rsa")
     assert SYSTEM_SSH not in greet(sonde, *server.arguments)
 
 
