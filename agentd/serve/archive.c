@@ -93,10 +93,12 @@ static void identify(struct job *job)
         file->problem = "it was overwritten before it could be archived";
     if (file->problem || !dossier->searchable)
         return;
-    if (dossier->process_root >= 0 && !same_directory(dossier->process_root, archive->root))
+    /* Its root can be the agent's own directory and still have other mounts beneath it. */
+    if (dossier->process_root >= 0)
         dossier->refusal =
             debug_files_find(dossier->process_root, dossier->path, fd, add_debug_file, dossier);
-    if (dossier->files.count == 1 && !dossier->refusal)
+    if (dossier->files.count == 1 && !dossier->refusal &&
+        !same_directory(dossier->process_root, archive->root))
         dossier->refusal =
             debug_files_find(archive->root, dossier->path, fd, add_debug_file, dossier);
 }

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import qemu
+from live import recording
 
 TURNS = 20_000_000
 
@@ -68,3 +69,12 @@ def test_more_events_than_counters_are_scaled(sonde, loops):
         assert event["counted"] == pytest.approx(8 * TURNS, rel=0.1)
         assert event["sampled"] == pytest.approx(8 * TURNS, rel=0.2)
     assert "multiplexed" in result.recording.stderr
+
+
+def test_a_kernel_module_is_named(sonde, guest):
+    """The traffic passes through the network driver, which is a module."""
+    with recording(sonde, *guest.arguments("root"), "-a") as live:
+        guest.run("head -c 3000000 /dev/zero")
+        live.process.terminate()
+        rows = live.finish().rows()
+    assert "start_xmit" in {row["function"] for row in rows if row["module"] == "[virtio_net]"}
