@@ -1,10 +1,8 @@
 #include "client/view/summary.h"
 
 #include "client/query/findings.h"
-#include "client/view/text.h"
-#include "common/message.h"
+#include "client/view/json.h"
 
-#include <json.h>
 #include <math.h>
 
 static const struct wording other = {"other", "for another reason"};
@@ -36,48 +34,11 @@ struct wording loss_wording(Pb__LossCause cause)
     return (unsigned)cause < COUNT_OF(causes) ? causes[cause] : other;
 }
 
-static json_object *new_text(const char *text)
-{
-    g_autofree char *safe = text_safe(text);
-    return json_object_new_string(safe);
-}
-
-static json_object *new_bytes(ProtobufCBinaryData bytes)
-{
-    AUTO_FREE char *text = bytes_to_string(bytes);
-    return new_text(text);
-}
-
-static json_object *new_decimal(double value)
-{
-    g_autofree char *digits = g_strdup_printf("%.6f", value);
-    return json_object_new_double_s(value, digits);
-}
-
-static json_object *put(json_object *object, const char *key, json_object *value)
-{
-    json_object_object_add(object, key, value);
-    return value;
-}
-
-static json_object *append_object(json_object *array)
-{
-    json_object *object = json_object_new_object();
-    json_object_array_add(array, object);
-    return object;
-}
-
 static void put_totals(json_object *root, const struct summary *summary)
 {
     const Pb__Header *header = summary->header;
     double whole = (double)summary->stack_ends[PB__STACK_END__STACK_END_WHOLE];
-    put(root, "host", new_bytes(header->host->name));
-    put(root, "kernel", new_bytes(header->host->kernel));
-    put(root, "architecture", new_text(header->host->architecture));
-    put(root, "virtualization", new_text(header->host->virtualization));
-    put(root, "container", new_text(header->host->container));
-    put(root, "pmu", json_object_new_boolean(header->host->pmu));
-    put(root, "perf_event_paranoid", json_object_new_int(header->host->perf_event_paranoid));
+    put_host(root, header->host);
     put(root, "engine", new_text(header->engine));
     put(root, "engine_reason", new_text(header->engine_reason));
     put(root, "frequency", json_object_new_uint64(header->frequency));
@@ -181,9 +142,7 @@ struct error *view_summary(const struct query *query, const struct view_options 
     } else {
         put_events(root, &summary);
         put_details(root, &summary, query);
-        int style =
-            JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
-        fprintf(options->out, "%s\n", json_object_to_json_string_ext(root, style));
+        print_json(root, options->out);
     }
     json_object_put(root);
     return NULL;

@@ -1,29 +1,13 @@
 #include "client/query/findings.h"
+#include "client/view/page.h"
 #include "client/view/summary.h"
-#include "client/view/text.h"
-#include "common/message.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-#define LABEL_WIDTH 10
 #define LISTED 3 /* the most modules, process ids or stretches of loss that one line names */
 #define COMMAND_WIDTH 200
 #define FEW_SAMPLES 100
-
-struct page {
-    FILE *out;
-    struct terminal terminal;
-    GString *line;
-};
-
-#define SAY(page, ...) g_string_append_printf((page)->line, __VA_ARGS__)
-
-static void say_bytes(struct page *page, const char *before, ProtobufCBinaryData bytes)
-{
-    AUTO_FREE char *text = bytes_to_string(bytes);
-    SAY(page, "%s%s", before, text);
-}
 
 static void say_size(struct page *page, const char *before, uint64_t bytes)
 {
@@ -38,16 +22,6 @@ static double percent(double part, double whole)
     return whole > 0 ? 100 * part / whole : 0;
 }
 
-static void end_line(struct page *page, const char *label, bool warning)
-{
-    g_autofree char *safe = text_safe(page->line->str);
-    fprintf(page->out, "%s%-*s%s",
-            terminal_style(&page->terminal, warning ? STYLE_WARNING : STYLE_STRONG), LABEL_WIDTH,
-            label, terminal_style(&page->terminal, STYLE_PLAIN));
-    text_wrap(page->out, safe, LABEL_WIDTH, page->terminal.width);
-    g_string_truncate(page->line, 0);
-}
-
 static void print_subject(struct page *page, const Pb__Header *header)
 {
     for (size_t i = 0; i < header->n_command && page->line->len < COMMAND_WIDTH; i++)
@@ -60,22 +34,6 @@ static void print_subject(struct page *page, const Pb__Header *header)
         SAY(page, " and %zu more", header->n_pids - LISTED);
     if (page->line->len)
         end_line(page, "Profiled", false);
-}
-
-static void print_host(struct page *page, const Pb__Host *host)
-{
-    if (!host->kernel.len)
-        return;
-    say_bytes(page, "", host->name);
-    say_bytes(page, ": Linux ", host->kernel);
-    SAY(page, ", %s, %u CPU%s", host->architecture, host->cpus, host->cpus == 1 ? "" : "s");
-    if (*host->virtualization && !g_str_equal(host->virtualization, "none"))
-        SAY(page, ", %s guest", host->virtualization);
-    if (*host->container && !g_str_equal(host->container, "none"))
-        SAY(page, ", in a container (%s)", host->container);
-    SAY(page, ", %s, perf_event_paranoid %d", host->pmu ? "PMU" : "no PMU",
-        host->perf_event_paranoid);
-    end_line(page, "Host", false);
 }
 
 static void print_engine(struct page *page, const Pb__Header *header)
