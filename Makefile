@@ -7,6 +7,8 @@ PREFIX ?= /usr/local
 BUILD ?= build
 CFLAGS ?= -O2 -g
 STRIP ?= strip
+# `sonde check` looks for these names in its profile of the agent.
+KEPT_SYMBOLS := --wildcard --keep-symbol='sonde_proof_*'
 PKG_CONFIG ?= pkg-config
 MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 .DELETE_ON_ERROR:
@@ -78,7 +80,7 @@ $(BUILD)/%/sonde-agentd: $(BUILD)/%/agentd.a $(BUILD)/%/common.a
 
 $(BUILD)/bin/sonde-agentd: $(BUILD)/release/sonde-agentd
 	@mkdir -p $(@D)
-	$(call say,STRIP)$(STRIP) -o $@ $<
+	$(call say,STRIP)$(STRIP) $(KEPT_SYMBOLS) -o $@ $<
 
 $(BUILD)/bin/sonde: $(BUILD)/release/client.a $(BUILD)/release/common.a
 	@mkdir -p $(@D)

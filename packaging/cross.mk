@@ -26,7 +26,7 @@ $(BUILD)/aarch64/%: override LDFLAGS := -L$(ARM64_LIBRARIES)
 
 $(BUILD)/bin/sonde-agentd-aarch64: $(BUILD)/aarch64/sonde-agentd
 	@mkdir -p $(@D)
-	$(call say,STRIP)$(CROSS)strip -o $@ $<
+	$(call say,STRIP)$(CROSS)strip $(KEPT_SYMBOLS) -o $@ $<
 
 all: $(CROSS_AGENTS)
 	$(if $(LEFT_OUT),@echo "$(LEFT_OUT)")

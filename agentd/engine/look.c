@@ -1,6 +1,7 @@
 #include "agentd/engine/look.h"
 
 #include "agentd/host/access.h"
+#include "agentd/host/facts.h"
 #include "agentd/host/procfs.h"
 #include "common/clock.h"
 
@@ -10,7 +11,6 @@
 #include <stdio.h>
 
 #define ATTEMPTS 3
-#define YAMA_PATH "/proc/sys/kernel/yama/ptrace_scope"
 
 static struct {
     bool schedstat; /* it counts a thread's turns on a CPU */

@@ -3,15 +3,13 @@
 #include "agentd/engine/proc_maps.h"
 #include "agentd/engine/ptrace_regs.h"
 #include "agentd/host/access.h"
+#include "agentd/host/facts.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
-
-#define YAMA_PATH "/proc/sys/kernel/yama/ptrace_scope"
-#define YAMA_CLOSED 3
 
 static struct error *explain_yama(long scope)
 {

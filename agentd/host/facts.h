@@ -7,6 +7,9 @@
 #include <sys/utsname.h>
 
 #define PARANOID_PATH "/proc/sys/kernel/perf_event_paranoid"
+#define KPTR_PATH "/proc/sys/kernel/kptr_restrict"
+#define YAMA_PATH "/proc/sys/kernel/yama/ptrace_scope"
+#define YAMA_CLOSED 3
 
 /* `host` points into the rest, so this must not move. Its `pmu` is for the engine to fill in. */
 struct facts {

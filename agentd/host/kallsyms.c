@@ -110,10 +110,16 @@ static int create_listing(int directory, const char *name, uint64_t start)
     return write_listing(fd, start) ? take_fd(&fd) : -1;
 }
 
+uint64_t kallsyms_text_start(void)
+{
+    uint64_t start = 0;
+    kallsyms_each(find_start, &start);
+    return start;
+}
+
 struct kernel_text kallsyms_open_text(int directory)
 {
-    struct kernel_text text = {.fd = -1};
-    kallsyms_each(find_start, &text.start);
+    struct kernel_text text = {.start = kallsyms_text_start(), .fd = -1};
     if (!text.start)
         return text;
     char boot[64];

@@ -14,6 +14,9 @@ struct kallsym {
 typedef bool kallsym_fn(void *context, const struct kallsym *symbol);
 void kallsyms_each(kallsym_fn *each, void *context);
 
+/* 0 if it is hidden. It reads a few lines only. */
+uint64_t kallsyms_text_start(void);
+
 struct kernel_text {
     uint64_t start, size; /* 0 if hidden */
     int fd;               /* the file of names that proto/profile.proto describes, or -1 */

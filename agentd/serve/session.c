@@ -6,6 +6,8 @@
 #include "agentd/serve/launch.h"
 #include "agentd/serve/pipeline.h"
 #include "agentd/serve/self.h"
+#include "agentd/serve/survey.h"
+#include "agentd/serve/workload.h"
 #include "common/clock.h"
 
 #include <signal.h>
@@ -45,6 +47,7 @@ struct session {
 
     struct channels *channels; /* NULL for an attach */
     struct launch launch;
+    struct workload workload;
     bool kill, exit_owed;
     uint32_t status;
 };
@@ -234,6 +237,18 @@ static struct error *begin(struct session *session, const Pb__Start *start, uint
     return NULL;
 }
 
+static struct error *begin_check(struct session *session, uint32_t pid, uint32_t *status)
+{
+    TRY(survey_send(pid, session->output));
+    TRY(workload_prepare(&session->workload));
+    static Pb__Start start = PB__START__INIT;
+    start.n_pids = 1;
+    start.pids = &session->workload.pid;
+    TRY(begin(session, &start, status));
+    workload_release(&session->workload);
+    return NULL;
+}
+
 static void finish(struct session *session)
 {
     Pb__Footer footer = PB__FOOTER__INIT;
@@ -253,7 +268,8 @@ static struct error *handle(struct session *session, const Pb__Message *message,
         return error_new("the client sent a message out of turn");
     switch (message->kind_case) {
     case PB__MESSAGE__KIND_START:
-        return begin(session, message->start, status);
+        return message->start->check ? begin_check(session, message->start->check_pid, status)
+                                     : begin(session, message->start, status);
     case PB__MESSAGE__KIND_STOP:
         stop_sampling(session, 0);
         return NULL;
@@ -340,5 +356,6 @@ int session_run(int socket, int directory, pid_t login)
     wire_put_hello(session.output);
     event_base_dispatch(session.base);
     launch_signal(&session.launch, SIGHUP);
+    workload_deinit(&session.workload);
     return EXIT_SUCCESS;
 }

@@ -8,7 +8,7 @@
 static const struct command help_command;
 
 static const struct command *const commands[] = {
-    &record_command, &stat_command,     &report_command,
+    &check_command,  &record_command,   &stat_command, &report_command,
     &export_command, &finalize_command, &help_command,
 };
 
@@ -22,6 +22,7 @@ static void print_overview(FILE *out)
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         fprintf(out, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\nExamples:\n"
+          "  sonde check user@host\n"
           "  sonde record user@host -p 4711 -d 30\n"
           "  sonde record -- ./server --port 80\n"
           "  sonde report r000.sonde --view top-down\n"

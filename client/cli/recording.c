@@ -149,8 +149,8 @@ struct error *recording_run(const struct remote_options *target, Pb__Start *star
     if (!error)
         error = record(&foreground, remote, start, result);
     if (foreground.recorder)
-        *outcome =
-            (struct recording_outcome){*recorder_state(foreground.recorder), foreground.abandoned};
+        *outcome = (struct recording_outcome){*recorder_state(foreground.recorder),
+                                              foreground.abandoned, foreground.stopping};
     recorder_destroy(foreground.recorder);
     remote_close(remote);
     event_base_free(foreground.base);

@@ -5,7 +5,8 @@
 
 struct recording_outcome {
     struct recording state;
-    bool abandoned; /* the user would not wait for the end */
+    bool abandoned;   /* the user would not wait for the end */
+    bool interrupted; /* a signal asked for the end */
 };
 
 /*

@@ -58,3 +58,24 @@ struct error *target_options_read(char *operand, struct remote_options *options)
         options->sudo_user = "root";
     return NULL;
 }
+
+static void spell(GString *words, const char *option, const char *value)
+{
+    if (!value)
+        return;
+    bool plain = !value[strspn(value, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "@:/._-")];
+    g_autofree char *quoted = plain && *value ? g_strdup(value) : g_shell_quote(value);
+    g_string_append_printf(words, " %s%s", option, quoted);
+}
+
+char *target_spell(const struct remote_options *options)
+{
+    GString *words = g_string_new(NULL);
+    spell(words, "", options->target);
+    spell(words, "--via ", options->via);
+    spell(words, "--ssh-config ", options->ssh_config);
+    for (char **key = options->identities; key && *key; key++)
+        spell(words, "-i ", *key);
+    spell(words, "--agent-path ", options->agent_path);
+    return g_string_free(words, false);
+}

@@ -184,6 +184,11 @@ static struct error *handle(struct recorder *recorder, const Pb__Message *messag
     bool started = recorder->state.sampling || recorder->drained;
     if (!started && !recorder->looked_up && message->kind_case == PB__MESSAGE__KIND_LOOKUP)
         return answer_lookup(recorder, message->lookup);
+    if (message->kind_case == PB__MESSAGE__KIND_SURVEY && recorder->start->check &&
+        !recorder->state.survey) {
+        recorder->state.survey = message_copy(&message->survey->base);
+        return NULL;
+    }
     if (started == (message->kind_case == PB__MESSAGE__KIND_HEADER))
         return error_new("the agent sent a message out of turn");
 

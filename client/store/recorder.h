@@ -16,6 +16,7 @@ struct recording {
     bool exited;        /* the launched command has, or could not be run */
     uint32_t status;    /* then its status */
     Pb__Totals *totals; /* the last, if the start only counts; it outlives the recorder */
+    Pb__Survey *survey; /* if the start asks for a check; so does this */
 };
 
 struct recorder_hooks {

@@ -1,0 +1,16 @@
+/* A result that lasts no longer than this process, however that ends. */
+#pragma once
+
+#include "client/store/result.h"
+
+/* All zeroes is none. */
+struct temporary {
+    struct result result;
+    pid_t sweeper;
+    int lifeline;
+};
+
+/* Forks, so call it before any thread starts. Call temporary_deinit() even if it fails. */
+MUST_USE struct error *temporary_create(struct temporary *temporary);
+/* Returns once the result is gone. */
+void temporary_deinit(struct temporary *temporary);
