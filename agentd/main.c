@@ -1,4 +1,5 @@
 #include "agentd/serve/relay.h"
+#include "agentd/serve/terminal.h"
 #include "agentd/serve/verify.h"
 #include "common/base.h"
 
@@ -10,6 +11,7 @@ static const char usage[] = "Sonde's agent. The client, `sonde`, puts it on a ta
                             "Usage: sonde-agentd serve DIRECTORY   record, on stdin and stdout\n"
                             "           [--login-pid PID]          launch as that process's user\n"
                             "       sonde-agentd verify SHA256     check its own file\n"
+                            "       sonde-agentd terminal COMMAND  run it with a terminal\n"
                             "       sonde-agentd --version\n";
 
 int main(int argc, char **argv)
@@ -20,6 +22,8 @@ int main(int argc, char **argv)
         return relay_main(argv[2], login);
     if (argc == 3 && strcmp(command, "verify") == 0)
         return verify_main(argv[2]);
+    if (argc > 2 && strcmp(command, "terminal") == 0)
+        return terminal_main(argv + 2);
     if (strcmp(command, "--version") == 0)
         return puts("sonde-agentd " SONDE_VERSION) < 0;
     bool asked = strcmp(command, "--help") == 0;

@@ -131,6 +131,29 @@ static struct error *record(struct foreground *foreground, struct remote *remote
     return foreground->error;
 }
 
+static const struct result *unused_result;
+
+static void on_early_signal(int number)
+{
+    if (unused_result)
+        result_remove_empty(unused_result); // NOLINT(bugprone-signal-handler,cert-sig30-c)
+    (void)signal(number, SIG_DFL);
+    (void)raise(number);
+}
+
+/* Ctrl-C while connecting ends the process, and must not leave an empty result behind. */
+static struct error *connect_to(struct event_base *base, const struct remote_options *target,
+                                const struct result *result, struct remote **remote)
+{
+    unused_result = result;
+    sighandler_t on_interrupt = signal(SIGINT, on_early_signal);
+    sighandler_t on_terminate = signal(SIGTERM, on_early_signal);
+    struct error *error = remote_open(base, target, remote);
+    (void)signal(SIGINT, on_interrupt);
+    (void)signal(SIGTERM, on_terminate);
+    return error;
+}
+
 struct error *recording_run(const struct remote_options *target, Pb__Start *start,
                             struct result *result, struct recording_outcome *outcome)
 {
@@ -145,7 +168,7 @@ struct error *recording_run(const struct remote_options *target, Pb__Start *star
         return error_new("cannot create an event loop");
 
     struct remote *remote = NULL;
-    struct error *error = remote_open(foreground.base, target, &remote);
+    struct error *error = connect_to(foreground.base, target, result, &remote);
     if (!error)
         error = record(&foreground, remote, start, result);
     if (foreground.recorder)

@@ -64,9 +64,10 @@ static struct error *explain_sudo(struct error *error)
     const char *advice = "check that the login user may run /bin/sh through sudo";
     if (strstr(error->message, "password is required"))
         advice = "run Sonde on a terminal, or allow the login user NOPASSWD in sudoers";
-    else if (strstr(error->message, "must have a tty"))
-        advice = "add `Defaults:USER !requiretty` to sudoers, or log in as root";
-    error->code = 0;
+    bool wants_terminal = strstr(error->message, "must have a tty");
+    if (wants_terminal)
+        advice = "run Sonde on a terminal, or add `Defaults:USER !requiretty` to sudoers";
+    error->code = wants_terminal && terminal_available() ? ENOTTY : 0;
     return error_advise(error, "%s", advice);
 }
 
@@ -78,10 +79,11 @@ static struct error *raise_shell(struct bootstrap *bootstrap, unsigned long *log
 {
     g_autofree char *user = g_shell_quote(bootstrap->options->sudo_user);
     g_autofree char *command = g_strdup_printf(
-        "{ printf '\\n%%s: login %%s\\n' %s $$; sudo %s -p '\n'%s': password %%p@%%h\n' -u %s -- "
+        "{ eval \"set -- ${sonde_command-}\"; printf '\\n%%s: login %%s\\n' %s $$; %ssudo %s -p "
+        "'\n'%s': password %%p@%%h\n' -u %s -- "
         "/bin/sh -c 'printf \"\\n%%s: raised\\n\" %s; exec /bin/sh 2>/dev/null' 2>&1; exit; }\n",
-        bootstrap->token, terminal_available() ? "-S" : "-n", bootstrap->token, user,
-        bootstrap->token);
+        bootstrap->token, bootstrap->options->sudo_terminal ? "\"$1\" terminal " : "",
+        terminal_available() ? "-S" : "-n", bootstrap->token, user, bootstrap->token);
     TRY(send_text(bootstrap, command));
     for (unsigned asked = 0; asked <= MOST_PASSWORDS;) {
         g_autofree char *said = NULL;
@@ -102,11 +104,12 @@ static struct error *raise_shell(struct bootstrap *bootstrap, unsigned long *log
 }
 
 /* One compound command: the shell reads all of it before it runs any, and nothing after it. */
-static struct error *send_script(struct bootstrap *bootstrap, unsigned long login_pid)
+static struct error *send_script(struct bootstrap *bootstrap, const char *entry,
+                                 unsigned long login_pid)
 {
     g_autoptr(GString) script = g_string_new(NULL);
     g_autofree char *installed = g_shell_quote(bootstrap->options->agent_path ?: "");
-    g_string_printf(script, "{\n%ssonde_start %s %s '%.0lu'", embedded_bootstrap, bootstrap->token,
+    g_string_printf(script, "{\n%s%s %s %s '%.0lu'", embedded_bootstrap, entry, bootstrap->token,
                     installed, login_pid);
     for (const struct embedded_agent *agent = embedded_agents; agent->machine; agent++)
         g_string_append_printf(script, " %s %s %zu", agent->machine, agent->sha256, agent->size);
@@ -125,6 +128,26 @@ static struct error *send_agent(struct link *link, const char *machine, uint64_t
     return error_new("the target asked for an agent out of turn; check its login scripts");
 }
 
+/* Calls that function of the script, and does what it asks until the agent is in place. */
+static struct error *place_agent(struct bootstrap *bootstrap, const char *entry,
+                                 unsigned long login_pid, uint64_t *uploaded_bytes)
+{
+    TRY(send_script(bootstrap, entry, login_pid));
+    for (;;) {
+        g_autofree char *said = NULL;
+        TRY(hear(bootstrap, &said));
+        const char *text;
+        if ((text = text_after(said, "send ")))
+            TRY(send_agent(bootstrap->link, text, uploaded_bytes));
+        else if ((text = text_after(said, "notice ")))
+            bootstrap->options->notice("%s", text);
+        else if ((text = text_after(said, "failed ")))
+            return error_new("%s", text);
+        else
+            return NULL;
+    }
+}
+
 struct error *bootstrap_run(struct link *link, const struct remote_options *options,
                             uint64_t *uploaded_bytes)
 {
@@ -132,22 +155,11 @@ struct error *bootstrap_run(struct link *link, const struct remote_options *opti
     g_snprintf(bootstrap.token, sizeof(bootstrap.token), "%08x%08x", g_random_int(),
                g_random_int());
     unsigned long login_pid = 0;
+    if (options->sudo_terminal) /* the login user's own agent provides it */
+        TRY(place_agent(&bootstrap, "sonde_prepare", 0, uploaded_bytes));
     if (options->sudo_user)
         TRY(raise_shell(&bootstrap, &login_pid));
-    TRY(send_script(&bootstrap, login_pid));
-    for (;;) {
-        g_autofree char *said = NULL;
-        TRY(hear(&bootstrap, &said));
-        const char *text;
-        if ((text = text_after(said, "send ")))
-            TRY(send_agent(link, text, uploaded_bytes));
-        else if ((text = text_after(said, "notice ")))
-            options->notice("%s", text);
-        else if ((text = text_after(said, "failed ")))
-            return error_new("%s", text);
-        else
-            break;
-    }
+    TRY(place_agent(&bootstrap, "sonde_start", login_pid, uploaded_bytes));
     link_hear(link);
     g_string_truncate(link->noise, 0);
     return NULL;

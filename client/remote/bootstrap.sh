@@ -165,8 +165,12 @@ sonde_place() (
     sonde_say ready
 )
 
-# sonde_start TOKEN INSTALLED_AGENT LOGIN_PID [MACHINE SHA256 SIZE]...
-sonde_start() {
+# Both take TOKEN INSTALLED_AGENT LOGIN_PID [MACHINE SHA256 SIZE]...
+sonde_prepare() {
     { sonde_command=$(sonde_place "$@"); } 3>&1 || exit
+}
+
+sonde_start() {
+    sonde_prepare "$@"
     eval "exec $sonde_command"
 }

@@ -82,6 +82,12 @@ struct error *remote_open(struct event_base *base, const struct remote_options *
                               ?: bootstrap_run(&opened->link, options, &opened->uploaded_bytes);
     if (error) {
         remote_close(opened);
+        if (error->code == ENOTTY && options->sudo_user && !options->sudo_terminal) {
+            error_destroy(error);
+            struct remote_options again = *options;
+            again.sudo_terminal = true;
+            return remote_open(base, &again, remote);
+        }
         return explain(error, options);
     }
     hand_to_loop(opened, base);

@@ -17,6 +17,7 @@ struct remote_options {
     char **identities; /* ends with NULL; may be NULL */
     char *agent_path;
     char *sudo_user;    /* whom the agent runs as; NULL: the login user */
+    bool sudo_terminal; /* sudo there has asked for a terminal; remote_open() finds that out */
     unsigned timeout_s; /* for each step of getting there */
     void (*notice)(const char *format, ...) PRINTF_LIKE(1);
 };

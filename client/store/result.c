@@ -153,6 +153,12 @@ void result_discard(struct result *result)
     result_deinit(result);
 }
 
+void result_remove_empty(const struct result *result)
+{
+    unlinkat(result->directory, "format", 0);
+    rmdir(result->path);
+}
+
 struct error *result_add_stream(struct result *result, uint32_t stream, int *fd)
 {
     AUTO_FREE char *name = xasprintf("%u", stream);

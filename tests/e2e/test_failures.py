@@ -95,3 +95,11 @@ def test_a_silent_agent_is_given_up(sonde, spawn):
             relay.kill()
         live.finish(2)
     assert "silent for 15 s" in live.stderr
+
+
+def test_ctrl_c_while_connecting_leaves_nothing(sonde):
+    with sonde.start("record", "--via", "sh -c 'echo >reached; exec sleep 60'", "-p", 1) as client:
+        wait_until((sonde.directory / "reached").exists, "the prefix to start")
+        os.killpg(client.pid, signal.SIGINT)
+        assert client.wait(30) == -signal.SIGINT
+    assert not list(sonde.directory.glob("*.sonde"))

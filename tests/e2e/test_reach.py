@@ -229,3 +229,6 @@ def test_sudo_asks_on_a_terminal_and_fails_at_once_elsewhere(sonde, sudoer):
 def test_sudo_that_wants_a_terminal_of_its_own(sonde, sudoer):
     server = sudoer("Defaults:{0} requiretty\n{0} ALL=(ALL) NOPASSWD: ALL")
     assert "!requiretty" in run(sonde, *server.arguments, "--sudo", "--", "id", status=125).stderr
+    script = "echo agent=$(stat -c %U /proc/$PPID) command=$(id -un)"
+    with dialogue(sonde, *server.arguments, "--sudo", "--", "sh", "-c", script) as talk:
+        assert f"agent=root command={server.user}" in talk.finish()
