@@ -1,6 +1,7 @@
 """Sampling of events beside CPU time, with those that need no PMU."""
 
 import csv
+import os
 import resource
 
 import pytest
@@ -72,6 +73,16 @@ def test_totals_go_on_when_the_events_are_opened_again(sonde, workload):
     [event] = result.summary()["events"]
     assert event["sampled"] == approx(20 * PAGES, rel=0.2)
     assert event["counted"] in (None, approx(20 * PAGES, rel=0.02))
+
+
+def test_events_keep_their_own_counts_as_children_come_and_go(sonde, faults):
+    """On one CPU, so that parent and child give way to each other."""
+    script = f"for i in $(seq 20); do {faults} 500; done"
+    command = ["--", "taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c", script]
+    result = sonde.record("-e", "page-faults,syscalls:sys_enter_getppid", *command)
+
+    counted = [event["counted"] for event in result.summary()["events"]]
+    assert counted == [approx(20 * 2000, rel=0.1), approx(20 * 100, abs=2)]
 
 
 def test_the_whole_system(sonde, faults, spawn):

@@ -90,6 +90,10 @@ def test_a_cgroup_and_those_below_it(sonde, cgroup, spawn, copy_of_split):
     (cgroup / "cgroup.procs").write_text(str(inside.pid))
     (cgroup / "inner" / "cgroup.procs").write_text(str(below.pid))
     assert processes(sonde.record("--cgroup", f"/{cgroup.name}", "-d", 0.7)) == {"inside", "below"}
+    [clock, _] = sonde.json("stat", "--cgroup", f"/{cgroup.name}", "-d", 0.2, "-e", "task-clock")[
+        "rows"
+    ]
+    assert clock["count"] > 0
     assert "no cgroup" in sonde("record", "--cgroup", "no/such", status=2).stderr
 
 

@@ -123,7 +123,8 @@ static inline uint32_t pmu_of(const struct perf_event_attr *attr)
 static inline int refuse_the_wrong_pmu(const struct opened *event)
 {
     uint32_t own = event->cpu < FIRST_SMALL_CPU ? BIG_TYPE : SMALL_TYPE;
-    return event->attr.type == PERF_TYPE_SOFTWARE || pmu_of(&event->attr) == own ? 0 : ENOENT;
+    bool anywhere = event->cpu < 0 || event->attr.type == PERF_TYPE_SOFTWARE;
+    return anywhere || pmu_of(&event->attr) == own ? 0 : ENOENT;
 }
 
 static inline int machine_up(void **state)
