@@ -8,6 +8,7 @@
 #include "common/io.h"
 #include "tests/unit/unit.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <ftw.h>
 #include <linux/perf_event.h>
@@ -24,7 +25,6 @@
 struct opened {
     struct perf_event_attr attr;
     int tid, cpu;
-    bool grouped;
     int ring; /* what it was redirected into, or 0 */
 };
 
@@ -38,14 +38,17 @@ static struct machine {
 
 long syscall(long number, ...)
 {
-    assert_int_equal(number, SYS_perf_event_open);
     va_list arguments;
     va_start(arguments, number);
-    struct opened event = {.attr = *va_arg(arguments, struct perf_event_attr *)};
-    event.tid = va_arg(arguments, int);
-    event.cpu = va_arg(arguments, int);
-    event.grouped = va_arg(arguments, int) >= 0;
+    void *first = va_arg(arguments, void *);
+    long second = va_arg(arguments, long), third = va_arg(arguments, long);
+    long fourth = va_arg(arguments, long);
     va_end(arguments);
+    long (*real)(long, ...) = dlsym(RTLD_NEXT, "syscall");
+    if (number != SYS_perf_event_open)
+        return real(number, first, second, third, fourth);
+    struct opened event = {
+        .attr = *(struct perf_event_attr *)first, .tid = (int)second, .cpu = (int)third};
     errno = machine.refusal ? machine.refusal(&event) : 0;
     if (errno)
         return -1;
