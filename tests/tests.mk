@@ -21,7 +21,7 @@ demo:
 
 bench:
 	@$(INSTALL_PACKAGES) build demo bench >&2
-	@$(MAKE) all $(BUILD)/release/symbolize $(BUILD)/bench/meter >&2
+	@$(MAKE) all $(BUILD)/release/symbolize $(BUILD)/bench/meter $(BUILD)/large_result >&2
 	@$(SUPERVISE) tests/bench/run.py $(BENCH)
 
 e2e: all

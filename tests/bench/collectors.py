@@ -62,14 +62,16 @@ class Collector(contextlib.ExitStack):
         self.environment = {"PATH": os.environ["PATH"], "HOME": str(self.directory)}
 
     def recorder(self):
-        """The words that go before the command."""
-        return self.outer.prefix
+        """The words that go before `--` and the command."""
+        return [*self.outer.prefix, "env"]
 
     def examine(self, run):
         """Adds to the run what only reading the last recording tells."""
 
     def record(self, command):
-        words = [*self.recorder(), *self.inner.prefix, *command]
+        return self.measure([*self.recorder(), "--", *self.inner.prefix, *command])
+
+    def measure(self, words):
         options = {"env": self.environment, "cwd": self.directory, "stdout": subprocess.DEVNULL}
         with self.log.open("w") as log, machine.running(words, stderr=log, **options) as process:
             memory = watch_memory(process, self.outer, self.inner)
@@ -85,7 +87,10 @@ class Perf(Collector):
     def recorder(self):
         self.output.unlink(missing_ok=True)
         options = ["--call-graph", "dwarf", "-z", "-F", RATE, "-o", self.output]
-        return [*self.outer.prefix, "perf", "record", *options, "--"]
+        return [*self.outer.prefix, "perf", "record", *options]
+
+    def record_system(self, seconds):
+        return self.measure([*self.recorder(), "-a", "--", *self.inner.prefix, "sleep", seconds])
 
     def examine(self, run):
         options = {"env": self.environment, "stderr": subprocess.DEVNULL, "text": True}
@@ -112,7 +117,7 @@ class Samply(Collector):
 
     def recorder(self):
         options = ["--save-only", "--rate", RATE, "-o", self.output]
-        return [*self.outer.prefix, self.program, "record", *options, "--"]
+        return [*self.outer.prefix, self.program, "record", *options]
 
     def record(self, command):
         with machine.settings_lock(exclusive=True):
@@ -145,10 +150,13 @@ class Sonde(Collector):
     def recorder(self):
         shutil.rmtree(self.output, ignore_errors=True)
         options = ["--no-finalize", "-F", RATE, "-o", self.output]
-        return [self.client.program, "record", *self.server.arguments, *options, "--"]
+        return [self.client.program, "record", *self.server.arguments, *options]
 
-    def record(self, command):
-        return dataclasses.replace(super().record(command), tcp_bytes=self.proxy.take())
+    def measure(self, words):
+        return dataclasses.replace(super().measure(words), tcp_bytes=self.proxy.take())
+
+    def record_system(self, seconds):
+        return self.measure([*self.recorder(), "-a", "-d", seconds])
 
     def examine(self, run):
         run.report_wall = sum(

@@ -1,6 +1,7 @@
 """Instruments that measure a collector from outside: its time, its memory and its traffic."""
 
 import contextlib
+import os
 import re
 import socket
 import subprocess
@@ -21,6 +22,19 @@ def timed(command, **options):
     start = time.perf_counter()
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **options)
     return time.perf_counter() - start
+
+
+def timed_with_memory(command, limit_s=60, **options):
+    """The same, and its peak resident size. It is stopped at the limit."""
+    start = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, **options)
+    (stopper := threading.Timer(limit_s, process.kill)).start()
+    _, status, usage = os.wait4(process.pid, 0)
+    stopper.cancel()
+    seconds = time.perf_counter() - start
+    if status and seconds < limit_s:
+        raise RuntimeError(f"{command[0]} failed")
+    return seconds, usage.ru_maxrss * 1024
 
 
 class Meter:

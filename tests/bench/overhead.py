@@ -12,6 +12,7 @@ between Sonde and perf, and is "within noise" when their interval includes zero.
 
 import collections
 import contextlib
+import functools
 import os
 import statistics
 import sys
@@ -56,9 +57,9 @@ def measure(command, options):
 class Figure:
     """One field of the examined runs, for each collector that has it."""
 
-    def __init__(self, runs, field, show, combine=statistics.median):
-        self.show, self.values = show, {}
-        for name in COLUMNS:
+    def __init__(self, runs, columns, field, show, combine=statistics.median):
+        self.columns, self.show, self.values = columns, show, {}
+        for name in columns:
             values = [getattr(run, field) for run in runs[name] if run.size is not None]
             if values and None not in values:
                 self.values[name] = combine(values)
@@ -66,7 +67,9 @@ class Figure:
         self.peers = [self.values[name] for name in (Perf.name, Samply.name) if name in self.values]
 
     def row(self, title, comparison="", target="", met=None):
-        cells = [self.show(self.values[name]) if name in self.values else "" for name in COLUMNS]
+        cells = [
+            self.show(self.values[name]) if name in self.values else "" for name in self.columns
+        ]
         return [title, *cells, comparison, target, "" if met is None else verdict(met)]
 
     def row_against_half(self, title):
@@ -87,22 +90,22 @@ def slowdown_row(runs):
     return [f"slowdown, {len(alone)} pairs", *cells[:2], "", "", cells[2], "≤ perf's", outcome]
 
 
-def rows(program, runs):
-    yield Figure(runs, "cpu", milliseconds).row_against_half("collector CPU")
-    yield Figure(runs, "size", kilobytes).row_against_half("bytes on the wire, or in the file")
-    yield Figure(runs, "tcp_bytes", kilobytes).row("TCP bytes of the whole SSH connection")
-    yield Figure(runs, "report_wall", milliseconds).row_against_half("finalize and first report")
-    whole = Figure(runs, "whole", percent)
+def cost_rows(runs, whole_target, columns=COLUMNS):
+    figure = functools.partial(Figure, runs, columns)
+    yield figure("cpu", milliseconds).row_against_half("collector CPU")
+    yield figure("size", kilobytes).row_against_half("bytes on the wire, or in the file")
+    yield figure("tcp_bytes", kilobytes).row("TCP bytes of the whole SSH connection")
+    yield figure("report_wall", milliseconds).row_against_half("finalize and first report")
+    whole = figure("whole", percent)
     lead = whole.sonde - max(whole.peers)
-    met = lead >= -0.001 and whole.sonde >= program.whole_target
-    target = f"≥ -0.1 points, and ≥ {program.whole_target:.1%}"
+    met = lead >= -0.001 and whole.sonde >= whole_target
+    target = f"≥ -0.1 points, and ≥ {whole_target:.1%}"
     yield whole.row("stacks that reach their root", f"{lead * 100:+.2f} points", target, met)
-    lost = Figure(runs, "lost", str, sum)
+    lost = figure("lost", str, sum)
     yield lost.row("lost samples", "", "none", lost.sonde == 0)
-    memory = Figure(runs, "memory", megabytes, max)
+    memory = figure("memory", megabytes, max)
     met = memory.sonde <= MEMORY_LIMIT
     yield memory.row("memory, rings included", "", f"≤ {megabytes(MEMORY_LIMIT)}", met)
-    yield slowdown_row(runs)
 
 
 def run(options):
@@ -117,4 +120,5 @@ def run(options):
             runs = measure(program.prepare(directory), options)
         alone = statistics.median(run.program_wall for run in runs[Collector.name])
         header = ["", *COLUMNS, "against the better peer", "target", "verdict"]
-        print_table(f"{program.title} ({alone:.1f} s alone)", header, rows(program, runs))
+        rows = [*cost_rows(runs, program.whole_target), slowdown_row(runs)]
+        print_table(f"{program.title} ({alone:.1f} s alone)", header, rows)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from programs import PROGRAMS
 
-BENCHMARKS = ["overhead", "symbolize"]
+BENCHMARKS = ["overhead", "system", "startup", "reports", "symbolize"]
 
 
 def parse_options():

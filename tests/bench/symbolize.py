@@ -12,14 +12,12 @@ median of --repeats runs, in turn. A peer that passes the time limit is stopped 
 import collections
 import os
 import statistics
-import subprocess
 import tempfile
-import threading
-import time
 from pathlib import Path
 
 import naming
 from machine import BUILD
+from meters import timed_with_memory
 from tables import megabytes, milliseconds, print_table, verdict
 
 PACKAGES = BUILD / "amd64" / "root"
@@ -32,15 +30,7 @@ def measure(command, addresses, cache):
     """Its wall time and its peak resident size."""
     environment = {"PATH": os.environ["PATH"], "XDG_CACHE_HOME": cache}
     with addresses.open() as stdin:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, stdin=stdin, stdout=subprocess.DEVNULL, env=environment)
-        (stopper := threading.Timer(LIMIT_S, process.kill)).start()
-        _, status, usage = os.wait4(process.pid, 0)
-        stopper.cancel()
-    seconds = time.perf_counter() - start
-    if status and seconds < LIMIT_S:
-        raise RuntimeError(f"{command[0]} failed")
-    return seconds, usage.ru_maxrss * 1024
+        return timed_with_memory(command, LIMIT_S, stdin=stdin, env=environment)
 
 
 def measure_all(repeats):
