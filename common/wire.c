@@ -5,6 +5,7 @@
 #include <endian.h>
 
 #define HELLO_LIMIT 1024
+#define SESSION_NAME_LIMIT 64
 
 size_t wire_put(struct evbuffer *output, const Pb__Message *message)
 {
@@ -27,6 +28,25 @@ size_t wire_put_hello(struct evbuffer *output)
     hello.protocol = PROTOCOL_VERSION;
     hello.version = SONDE_VERSION;
     return wire_put(output, MESSAGE(HELLO, .hello = &hello));
+}
+
+void wire_put_failure(struct evbuffer *output, struct error *error, uint32_t status)
+{
+    Pb__Failure failure = PB__FAILURE__INIT;
+    failure.message = error->message;
+    failure.status = status;
+    wire_put(output, MESSAGE(FAILURE, .failure = &failure));
+    error_destroy(error);
+}
+
+struct error *wire_check_session_name(const char *name)
+{
+    size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+    if (size && size <= SESSION_NAME_LIMIT && !name[size])
+        return NULL;
+    return error_new(
+        "'%.80s' cannot name a session; use up to %d letters, digits, '.', '_' and '-'", name,
+        SESSION_NAME_LIMIT);
 }
 
 static struct error *not_sonde(const struct wire_reader *reader)

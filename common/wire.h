@@ -12,6 +12,7 @@
 #define PROTOCOL_VERSION 1
 /* The most that one Fetch may ask for. */
 #define FETCH_LIMIT (256 * KIB)
+#define MARK_LIMIT 1000
 
 /* MESSAGE(ACK, .ack = 3) points to a message that lasts until the end of the enclosing block. */
 #define MESSAGE(kind, ...)                                                                         \
@@ -22,6 +23,11 @@
 /* Returns the number of bytes added. */
 size_t wire_put(struct evbuffer *output, const Pb__Message *message);
 size_t wire_put_hello(struct evbuffer *output);
+/* Destroys the error. */
+void wire_put_failure(struct evbuffer *output, struct error *error, uint32_t status);
+
+/* A session's name is part of a file's. */
+MUST_USE struct error *wire_check_session_name(const char *name);
 
 /* One direction of a conversation. All zeroes is one that has not begun. */
 struct wire_reader {

@@ -126,6 +126,8 @@ static void pack(struct columns *columns)
         LEND(&times, system_us, columns->system_us);
     message.cpu_times = times.n_thread ? &times : NULL;
 
+    message.tasks = columns->tasks;
+
     size_t size = pb__columns__get_packed_size(&message);
     VEC_RESERVE(&columns->packed, size);
     columns->packed.count = pb__columns__pack(&message, columns->packed.items);

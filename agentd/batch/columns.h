@@ -27,6 +27,7 @@ struct columns {
     VEC(struct series) series;
     VEC(uint32_t) timed_thread;
     VEC(uint64_t) total_us, system_us;
+    Pb__Tasks *tasks; /* borrowed; may be NULL */
 
     ZSTD_CCtx *zstd;
     VEC(uint8_t) packed, compressed;

@@ -76,7 +76,7 @@ static uint32_t intern(struct map *table, uint64_t key, bool *is_new)
     return (uint32_t)slot->number - 1;
 }
 
-static uint32_t thread_id(struct encoder *encoder, const struct thread *thread)
+uint32_t encoder_thread_id(struct encoder *encoder, const struct thread *thread)
 {
     const struct process *process = thread->process;
     bool is_new;
@@ -199,7 +199,7 @@ void encoder_add_row(struct encoder *encoder, const struct row *row)
     encoder->path_length = descent.depth;
     encoder->path_end = row->end;
 
-    uint32_t thread = thread_id(encoder, row->thread);
+    uint32_t thread = encoder_thread_id(encoder, row->thread);
     uint64_t *last_time = &encoder->thread_time.items[thread];
     struct series *series = columns_series(&encoder->columns, row->metric, row->interval_us);
     VEC_PUSH(&series->thread, thread);
@@ -217,7 +217,7 @@ void encoder_add_cpu_time(struct encoder *encoder, const struct thread *thread, 
                           uint64_t system_us)
 {
     struct columns *columns = &encoder->columns;
-    VEC_PUSH(&columns->timed_thread, thread_id(encoder, thread));
+    VEC_PUSH(&columns->timed_thread, encoder_thread_id(encoder, thread));
     VEC_PUSH(&columns->total_us, total_us);
     VEC_PUSH(&columns->system_us, system_us);
     encoder->rows++;
@@ -226,6 +226,11 @@ void encoder_add_cpu_time(struct encoder *encoder, const struct thread *thread, 
 void encoder_add_reading(struct encoder *encoder, Pb__Reading *reading)
 {
     VEC_PUSH(&encoder->columns.readings, reading);
+}
+
+void encoder_set_tasks(struct encoder *encoder, Pb__Tasks *tasks)
+{
+    encoder->columns.tasks = tasks;
 }
 
 static bool segment_is_full(const struct encoder *encoder)

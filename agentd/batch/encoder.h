@@ -31,6 +31,10 @@ void encoder_add_cpu_time(struct encoder *encoder, const struct thread *thread, 
                           uint64_t system_us);
 /* Takes the reading over. */
 void encoder_add_reading(struct encoder *encoder, Pb__Reading *reading);
+/* The thread's id, which lasts until the batch is sealed. */
+uint32_t encoder_thread_id(struct encoder *encoder, const struct thread *thread);
+/* Borrows them until then. */
+void encoder_set_tasks(struct encoder *encoder, Pb__Tasks *tasks);
 
 /* True when the batch should be sealed before any more is added. */
 bool encoder_is_full(const struct encoder *encoder);

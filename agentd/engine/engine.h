@@ -40,6 +40,12 @@ struct engine_ops {
      * changes.
      */
     void (*retune)(struct engine *engine, const id_list *pids, uint32_t frequency, uint32_t window);
+    /*
+     * Stops or restarts the sampling, so that a pause costs nothing. An engine that reports nothing
+     * meanwhile queues a RECORD_FOUND for each thread of `pids` and of the newcomers at the
+     * restart.
+     */
+    void (*pause)(struct engine *engine, bool paused, const id_list *pids);
     /* Ends the sampling and queues the rest. */
     void (*destroy)(struct engine *engine);
     /* Reads the plan's events, or gives NULL. An engine that cannot sample them lacks this. */

@@ -1,6 +1,7 @@
 #include "agentd/engine/perf_engine.h"
 
 #include "agentd/engine/perf_attach.h"
+#include "agentd/engine/perf_pause.h"
 #include "common/clock.h"
 
 #include <errno.h>
@@ -145,6 +146,15 @@ static void retune(struct engine *engine, const id_list *pids, uint32_t frequenc
     engine->window = window;
 }
 
+static void set_paused(struct engine *engine, bool paused, const id_list *pids)
+{
+    struct perf_engine *perf = (struct perf_engine *)engine;
+    if (paused)
+        perf_pause();
+    else
+        perf_resume(&perf->rings, perf->scope, pids, perf->parser.queue);
+}
+
 static void destroy(struct engine *engine)
 {
     struct perf_engine *perf = (struct perf_engine *)engine;
@@ -171,8 +181,11 @@ static Pb__Totals *read_totals(struct engine *engine)
     return event_set_read(&perf->others, &perf->events);
 }
 
-static const struct engine_ops ops = {
-    .flush = flush, .retune = retune, .destroy = destroy, .totals = read_totals};
+static const struct engine_ops ops = {.flush = flush,
+                                      .retune = retune,
+                                      .pause = set_paused,
+                                      .destroy = destroy,
+                                      .totals = read_totals};
 
 static void describe(struct perf_engine *perf, const struct engine_plan *plan)
 {

@@ -20,6 +20,8 @@
 /* At the default rate, a round takes no more than this share of the time that it samples. */
 #define COST_ONE_IN 25
 #define LONGEST_SLEEP_NS (50 * NS_PER_MS)
+#define PAUSED_ROUND_NS (250 * NS_PER_MS)
+#define PAUSED_SLEEP_NS (10 * NS_PER_MS)
 #define LATE_THREADS_NS (500 * NS_PER_MS)
 #define SHORTEST_SLICE_NS (100 * NS_PER_US)
 
@@ -30,7 +32,8 @@ struct proc_engine {
     struct census census;
     struct sampler sampler;
     atomic_uint frequency;
-    atomic_bool stopping;
+    atomic_bool stopping, paused;
+    bool resting; /* paused in this round or the last */
 
     pthread_t thread;
     sem_t started;
@@ -74,7 +77,9 @@ static void visit(void *context, struct member *member, struct member_thread *th
     if (scope->kind == SCOPE_LAUNCHED && !member->is_new && stat.forked && !member->program)
         return;
     census_identify(&proc->census, member, thread, &stat);
-    if (proc->traces)
+    if (proc->resting)
+        sampler_forgive(thread);
+    else if (proc->traces)
         sampler_try(&proc->sampler, member, thread, &stat);
 }
 
@@ -113,7 +118,15 @@ static void make_rounds(struct proc_engine *proc)
         sampler->interval_ns = MIN(now - sampler->round_ns, 2 * gap);
         sampler->samples = 0;
         sampler->round_ns = now;
+        bool paused = proc->paused;
+        proc->resting |= paused;
         census_take(&proc->census, visit, proc);
+        proc->resting = paused;
+        if (paused) {
+            while (proc->paused && !proc->stopping && now_ns() < now + PAUSED_ROUND_NS)
+                sampler_wait(sampler, now_ns() + PAUSED_SLEEP_NS);
+            continue;
+        }
 
         uint64_t cost = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before) / MAX(sampler->samples, 1);
         usual_cost = (usual_cost * 15 + cost) / 16;
@@ -146,6 +159,11 @@ static void retune(struct engine *engine, const id_list *pids, uint32_t frequenc
     ((struct proc_engine *)engine)->frequency = engine->frequency = frequency;
 }
 
+static void set_paused(struct engine *engine, bool paused, const id_list *pids)
+{
+    ((struct proc_engine *)engine)->paused = paused;
+}
+
 static void destroy(struct engine *engine)
 {
     struct proc_engine *proc = (struct proc_engine *)engine;
@@ -158,7 +176,8 @@ static void destroy(struct engine *engine)
     free(proc);
 }
 
-static const struct engine_ops ops = {.flush = flush, .retune = retune, .destroy = destroy};
+static const struct engine_ops ops = {
+    .flush = flush, .retune = retune, .pause = set_paused, .destroy = destroy};
 
 /* A frequency of 0 takes no samples. */
 static struct error *start(const struct engine_plan *plan, const char *name, uint32_t frequency,

@@ -27,6 +27,11 @@ static void forgive(struct member_thread *thread, int64_t all_but_ns)
     thread->forgiven_ns += (uint64_t)MAX(owed_ns(thread) - all_but_ns, 0);
 }
 
+void sampler_forgive(struct member_thread *thread)
+{
+    forgive(thread, 0);
+}
+
 static uint64_t weigh(const struct sampler *sampler, struct member_thread *thread)
 {
     int64_t interval = (int64_t)sampler->interval_ns;

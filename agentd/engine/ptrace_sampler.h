@@ -25,3 +25,5 @@ void sampler_try(struct sampler *sampler, struct member *member, struct member_t
                  const struct task_stat *stat);
 /* Sleeps until then, and lets go of any thread that stops late. */
 void sampler_wait(struct sampler *sampler, uint64_t until_ns);
+/* No later sample is to stand for the thread's time so far. */
+void sampler_forgive(struct member_thread *thread);

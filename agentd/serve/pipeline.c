@@ -31,6 +31,7 @@ struct pipeline {
     struct kernel *kernel;
     struct unwinder *unwinder;
     struct encoder *encoder;
+    struct steering *steering;
     struct tuner tuner;
     struct monitor *monitor;
 
@@ -59,8 +60,10 @@ static void read_totals(struct pipeline *pipeline)
     uint64_t before = now_ns();
     Pb__Totals *totals =
         pipeline->metrics.count > 1 ? pipeline->engine->ops->totals(pipeline->engine) : NULL;
-    if (totals)
+    if (totals) {
+        totals->inflated |= steering_has_paused(pipeline->steering);
         outbox_set_totals(pipeline->setup.outbox, totals);
+    }
     pipeline->totals_due_ns = before + (now_ns() - before) * TOTALS_ONE_IN;
 }
 
@@ -71,7 +74,7 @@ static void send_batch(struct pipeline *pipeline)
     pipeline_cost(pipeline, &cost);
     batch.cost = &cost;
     batch.end_us = stream_us(pipeline, pipeline->stop_ns ? pipeline->stop_ns : now_ns());
-    encoder_seal(pipeline->encoder, &batch);
+    steering_seal(pipeline->steering, &batch);
     outbox_send(pipeline->setup.outbox, &batch);
 }
 
@@ -195,7 +198,8 @@ static void take_record(void *context, const struct record *record)
     if (!scope->children && record->type != RECORD_LOSS && !id_list_has(&scope->pids, record->pid))
         return;
     if (record->type == RECORD_SAMPLE) {
-        if (!pipeline->stop_ns || record->time_ns <= pipeline->stop_ns)
+        if ((!pipeline->stop_ns || record->time_ns <= pipeline->stop_ns) &&
+            steering_admits(pipeline->steering, record->tid, record->time_ns))
             take_sample(pipeline, record);
         return;
     }
@@ -234,7 +238,7 @@ void pipeline_process(struct pipeline *pipeline)
     uint64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     queue_consume(pipeline->setup.plan.queue, take_record, pipeline);
     pipeline->tuner.cost_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
-    if (pipeline->engine)
+    if (pipeline->engine && !steering_is_paused(pipeline->steering))
         tune(pipeline);
 }
 
@@ -278,12 +282,25 @@ static void read_machine(struct pipeline *pipeline, bool regardless)
     VEC_DEINIT(&pids);
 }
 
-static void catch_up(struct pipeline *pipeline, bool everyone)
+static void take_records(void *context)
 {
+    struct pipeline *pipeline = context;
     pipeline->engine->ops->flush(pipeline->engine);
     pipeline_process(pipeline);
+}
+
+static void send_if_room(void *context)
+{
+    struct pipeline *pipeline = context;
+    if (!outbox_is_full(pipeline->setup.outbox))
+        send_batch(pipeline);
+}
+
+static void catch_up(struct pipeline *pipeline, bool everyone)
+{
+    steering_take(pipeline->steering);
     read_machine(pipeline, everyone);
-    ledger_settle(&pipeline->ledger, everyone);
+    steering_settle(pipeline->steering, everyone);
 }
 
 void pipeline_tick(struct pipeline *pipeline)
@@ -301,13 +318,14 @@ void pipeline_tick(struct pipeline *pipeline)
 void pipeline_stop(struct pipeline *pipeline, uint64_t total_cpu_ns)
 {
     /* The accounts close first: taking thousands of events down takes a while. */
+    steering_finish(pipeline->steering);
     catch_up(pipeline, true);
     pipeline->stop_ns = now_ns();
     read_totals(pipeline);
     engine_stop(TAKE(pipeline->engine));
     stale_sp_deinit(&pipeline->stale_sp);
     pipeline_process(pipeline);
-    if (pipeline->setup.plan.scope.children)
+    if (pipeline->setup.plan.scope.children && !steering_has_paused(pipeline->steering))
         pipeline->uncharged_ns += total_cpu_ns - MIN(total_cpu_ns, pipeline->charged_ns);
     charge_the_rest(pipeline);
     send_batch(pipeline);
@@ -316,6 +334,11 @@ void pipeline_stop(struct pipeline *pipeline, uint64_t total_cpu_ns)
 void pipeline_send_last(struct pipeline *pipeline)
 {
     send_batch(pipeline);
+}
+
+struct steering *pipeline_steering(const struct pipeline *pipeline)
+{
+    return pipeline->steering;
 }
 
 int pipeline_fd(const struct pipeline *pipeline)
@@ -408,6 +431,10 @@ struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *hea
     }
     pipeline->unwinder = unwinder_create(arch_native());
     pipeline->encoder = encoder_create(announce, pipeline);
+    TRY(steering_create(&(struct steering_setup){pipeline->engine, plan, &pipeline->ledger,
+                                                 pipeline->encoder, setup->task_area, setup->paused,
+                                                 take_records, send_if_room, pipeline},
+                        &pipeline->steering));
     pipeline->tuner.governs = plan->default_rate;
     pipeline->tasks.lazy = plan->scope.kind == SCOPE_SYSTEM;
     VEC_FOREACH(pid, &plan->scope.pids)

@@ -4,11 +4,14 @@
 #include "agentd/batch/outbox.h"
 #include "agentd/engine/engine.h"
 #include "agentd/serve/archive.h"
+#include "agentd/serve/steering.h"
 
 struct pipeline_setup {
     struct engine_plan plan; /* less the queue and the notices */
     uint32_t cpus;
     int directory;
+    int task_area; /* a launched command's, or -1 */
+    bool paused;
     struct outbox *outbox;
     struct archive *archive;
     /* Fills in what the agent has used so far, less what the engine has pinned. */
@@ -20,6 +23,7 @@ struct pipeline;
 /* Sampling has begun when this returns. It fills in the header's fields about the engine. */
 MUST_USE struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *header,
                                       struct pipeline **pipeline);
+struct steering *pipeline_steering(const struct pipeline *pipeline);
 /* Readable when records should be processed at once. */
 int pipeline_fd(const struct pipeline *pipeline);
 void pipeline_process(struct pipeline *pipeline);

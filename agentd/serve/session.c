@@ -1,8 +1,11 @@
 #include "agentd/serve/session.h"
 
 #include "agentd/host/facts.h"
+#include "agentd/serve/control.h"
 #include "agentd/serve/counting.h"
+#include "agentd/serve/errand.h"
 #include "agentd/serve/event_lookup.h"
+#include "agentd/serve/instrument.h"
 #include "agentd/serve/launch.h"
 #include "agentd/serve/pipeline.h"
 #include "agentd/serve/self.h"
@@ -44,6 +47,7 @@ struct session {
     struct event_plan events;
     struct pipeline *pipeline; /* or else `counting` */
     struct counting *counting;
+    struct control control;
 
     struct channels *channels; /* NULL for an attach */
     struct launch launch;
@@ -60,11 +64,7 @@ static void after(struct session *session, uint64_t ns, event_callback_fn callba
 
 static void fail(struct session *session, struct error *error, uint32_t status)
 {
-    Pb__Failure failure = PB__FAILURE__INIT;
-    failure.message = error->message;
-    failure.status = status;
-    wire_put(session->output, MESSAGE(FAILURE, .failure = &failure));
-    error_destroy(error);
+    wire_put_failure(session->output, error, status);
     session->phase = PHASE_CLOSING;
 }
 
@@ -97,6 +97,7 @@ static void stop_sampling(struct session *session, uint64_t total_cpu_ns)
 {
     if (session->phase != PHASE_SAMPLING)
         return;
+    session->control.ended = true;
     struct error *error = session->counting ? counting_stop(session->counting) : NULL;
     if (error) {
         fail(session, error, 0);
@@ -115,6 +116,11 @@ static void stop_sampling(struct session *session, uint64_t total_cpu_ns)
 }
 
 static void on_time_up(int fd, short what, void *context)
+{
+    stop_sampling(context, 0);
+}
+
+static void on_stop_order(void *context)
 {
     stop_sampling(context, 0);
 }
@@ -190,11 +196,17 @@ static struct error *begin(struct session *session, const Pb__Start *start, uint
                  .slow_syscalls = start->slow_syscalls},
         .cpus = facts.host.cpus,
         .directory = session->directory,
+        .task_area = -1,
+        .paused = start->paused,
         .measure = self_measure,
     };
     TRY(scope_resolve(start, &setup.plan.scope));
-    if (start->launch)
-        TRY(prepare_command(session, start->launch, &setup.plan.scope.pids));
+    const Pb__Launch *launch = start->launch;
+    if (launch && !start->count_only)
+        launch = instrument_launch(launch, session->directory, session->login, &setup.task_area);
+    if (launch)
+        TRY(prepare_command(session, launch, &setup.plan.scope.pids));
+    TRY(control_listen(&session->control, start));
 
     setup.outbox = session->outbox = outbox_create(start->stream, session->output);
     struct archive_setup archive = {.directory = session->directory,
@@ -224,10 +236,12 @@ static struct error *begin(struct session *session, const Pb__Start *start, uint
 
     session->phase = PHASE_SAMPLING;
     session->kill = start->kill;
-    if (session->pipeline)
-        watch(session, pipeline_fd(session->pipeline), EV_READ, on_records);
     watch(session, SIGTERM, EV_SIGNAL, on_time_up);
     event_base_update_cache_time(session->base);
+    if (session->pipeline) {
+        watch(session, pipeline_fd(session->pipeline), EV_READ, on_records);
+        control_begin(&session->control, pipeline_steering(session->pipeline), start);
+    }
     struct timeval tick = timeval_from_ns(session->counting ? COUNTING_TICK_NS : TICK_NS);
     event_add(session->tick, &tick);
     uint64_t elapsed_ns = clock_ns(CLOCK_REALTIME) - header.start_unix_ns;
@@ -256,6 +270,7 @@ static void finish(struct session *session)
     if (session->pipeline)
         pipeline_cost(session->pipeline, &cost);
     footer.cost = &cost;
+    control_close(&session->control);
     wire_put(session->output, MESSAGE(FOOTER, .footer = &footer));
     session->phase = PHASE_CLOSING;
 }
@@ -264,6 +279,10 @@ static struct error *handle(struct session *session, const Pb__Message *message,
 {
     if (message->kind_case == PB__MESSAGE__KIND_HELLO)
         return NULL;
+    if (session->phase == PHASE_WAITING && message->kind_case == PB__MESSAGE__KIND_CONTROL) {
+        session->phase = PHASE_CLOSING;
+        return errand_run(session->directory, message->control, session->output);
+    }
     if ((session->phase == PHASE_WAITING) != (message->kind_case == PB__MESSAGE__KIND_START))
         return error_new("the client sent a message out of turn");
     switch (message->kind_case) {
@@ -272,6 +291,9 @@ static struct error *handle(struct session *session, const Pb__Message *message,
                                      : begin(session, message->start, status);
     case PB__MESSAGE__KIND_STOP:
         stop_sampling(session, 0);
+        return NULL;
+    case PB__MESSAGE__KIND_CONTROL: /* a key that came too late is no failure */
+        error_destroy(control_obey(&session->control, message->control));
         return NULL;
     case PB__MESSAGE__KIND_ACK:
         outbox_acknowledge(session->outbox, message->ack);
@@ -344,6 +366,8 @@ int session_run(int socket, int directory, pid_t login)
         (void)fputs("sonde-agentd: cannot create an event loop\n", stderr);
         return EXIT_FAILURE;
     }
+    session.control = (struct control){
+        .base = session.base, .directory = directory, .stop = on_stop_order, .context = &session};
     evutil_make_socket_nonblocking(socket);
     session.link = bufferevent_socket_new(session.base, socket, 0);
     session.output = bufferevent_get_output(session.link);
@@ -355,6 +379,7 @@ int session_run(int socket, int directory, pid_t login)
     bufferevent_enable(session.link, EV_READ);
     wire_put_hello(session.output);
     event_base_dispatch(session.base);
+    control_close(&session.control);
     launch_signal(&session.launch, SIGHUP);
     workload_deinit(&session.workload);
     return EXIT_SUCCESS;

@@ -30,7 +30,7 @@ static bool look(struct ledger *ledger, struct thread *thread)
     if (!procfs_task_times(pid, thread->tid, &times) ||
         (ledger->splits && !procfs_task_stat(pid, thread->tid, &stat)))
         return false;
-    if (!account->based) {
+    if (!account->based || ledger->paused) {
         report(ledger, thread, account->sampled_ns, 0);
         account->based = true;
         account->running_ns = times.running_ns;
@@ -53,7 +53,8 @@ static void close_account(struct ledger *ledger, struct thread *thread)
 {
     const struct account *account = &thread->account;
     uint64_t total = account->sampled_ns;
-    if (account->ran_records <= ledger->cpus && account->ran_ns > account->reported_ns)
+    if (!ledger->paused && account->ran_records <= ledger->cpus &&
+        account->ran_ns > account->reported_ns)
         total = account->ran_ns - account->reported_ns;
     report(ledger, thread, total, ledger->splits ? excess(total, account->sampled_ns) : 0);
 }
@@ -77,16 +78,41 @@ static void check_living(struct ledger *ledger, struct thread *thread)
     account->missing = missing;
 }
 
+/* An engine that is paused may report no exits. */
+static bool lacks_a_root(const struct ledger *ledger)
+{
+    MAP_FOREACH(slot, &ledger->tasks->processes) {
+        const struct process *process = slot->pointer;
+        struct task_stat stat;
+        if (process->root && process->living &&
+            (!procfs_task_stat(process->space.pid, process->space.pid, &stat) || stat.state == 'Z'))
+            return true;
+    }
+    return false;
+}
+
+void ledger_interrupt(struct ledger *ledger, bool paused)
+{
+    ledger->paused = paused;
+    MAP_FOREACH(slot, &ledger->tasks->threads) {
+        struct account *account = &((struct thread *)slot->pointer)->account;
+        account->based = false;
+        account->ran_records = ledger->cpus + 1; /* its time at its exit includes the pause */
+    }
+}
+
 void ledger_settle(struct ledger *ledger, bool everyone)
 {
     struct tasks *tasks = ledger->tasks;
+    if (ledger->paused && !everyone)
+        everyone = lacks_a_root(ledger);
     size_t index = 0, count = MAX(tasks->threads.count, 1);
     MAP_FOREACH(slot, &tasks->threads) {
         struct thread *thread = slot->pointer;
         const struct account *account = &thread->account;
         bool in_turn = (index++ + count - ledger->turn % count) % count < LOOKS_IN_TURN;
-        if (!thread->exited && (everyone || in_turn || account->missing || !account->based ||
-                                account->sampled_ns >= BUSY_NS))
+        bool due = in_turn || !account->based || account->sampled_ns >= BUSY_NS;
+        if (!thread->exited && (everyone || account->missing || (due && !ledger->paused)))
             check_living(ledger, thread);
         if (everyone && account->missing && !thread->exited)
             close_account(ledger, thread);

@@ -13,6 +13,7 @@ struct ledger {
     struct tasks *tasks;
     uint32_t cpus;
     bool splits; /* the time in the kernel is wanted too */
+    bool paused;
     cpu_time_fn *report;
     void *context;
     size_t turn; /* where the round of quiet threads has got to */
@@ -23,3 +24,5 @@ struct ledger {
  * few more in turn, or else every one. All records so far must have been applied.
  */
 void ledger_settle(struct ledger *ledger, bool everyone);
+/* A pause has begun or ended: up to each thread's next look, only its samples count. */
+void ledger_interrupt(struct ledger *ledger, bool paused);

@@ -23,6 +23,8 @@ static void add_mapping(struct tasks *tasks, struct process *process,
     const struct region *region = file->region;
     if (!region->executable || region->start >= region->end)
         return;
+    if (tasks->mapped)
+        tasks->mapped(tasks->context, process->space.pid, file->tid, region);
     struct mapping mapping = {region->start, region->end, region->offset,
                               binaries_open(tasks->binaries, file)};
     if (!mapping.binary) {
@@ -123,6 +125,20 @@ void tasks_name(struct thread *thread)
     procfs_read(name, sizeof(name), "/proc/%u/task/%u/comm", thread->process->space.pid,
                 thread->tid);
     set_name(thread->name, *name ? name : *thread->process->name ? thread->process->name : "?");
+}
+
+void tasks_distrust(struct tasks *tasks)
+{
+    MAP_FOREACH(slot, &tasks->threads) {
+        struct thread *thread = slot->pointer;
+        char name[TASK_NAME_SIZE + 1];
+        thread->process->stale = true;
+        if (*thread->name && procfs_read(name, sizeof(name), "/proc/%u/comm", thread->tid) &&
+            strcmp(name, thread->name) != 0) {
+            set_name(thread->name, name);
+            thread->renames++;
+        }
+    }
 }
 
 struct thread *tasks_sampled(struct tasks *tasks, uint32_t pid, uint32_t tid)

@@ -45,6 +45,9 @@ struct tasks {
     VEC(struct thread *) exited;   /* kept until their time has been reported */
     uint32_t last_serial;
     uint32_t living_roots;
+    /* Sees each executable mapping, perhaps more than once. May be NULL. */
+    void (*mapped)(void *context, uint32_t pid, uint32_t tid, const struct region *region);
+    void *context;
 };
 
 /* Adds a process that the user named. Its mappings are read when its first thread is found. */
@@ -54,6 +57,8 @@ void tasks_apply(struct tasks *tasks, const struct record *record);
 /* The thread that a sample belongs to, with its mappings and name up to date. */
 struct thread *tasks_sampled(struct tasks *tasks, uint32_t pid, uint32_t tid);
 void tasks_name(struct thread *thread);
+/* For after a time with no records: names are read again now, and mappings before their use. */
+void tasks_distrust(struct tasks *tasks);
 void tasks_mark_exited(struct tasks *tasks, struct thread *thread);
 /* Frees a thread that has been taken off `exited`. */
 void tasks_retire(struct tasks *tasks, struct thread *thread);

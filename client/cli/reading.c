@@ -5,8 +5,8 @@
 #include "common/clock.h"
 
 static struct {
-    char *time, *focus, *metric;
-    char **pids, **threads, **cpus, **modules;
+    char *time, *focus, *metric, *slowest;
+    char **pids, **threads, **cpus, **modules, **tasks;
 } given;
 
 const GOptionEntry filter_options[] = {
@@ -18,6 +18,9 @@ const GOptionEntry filter_options[] = {
                 "only samples taken on these CPUs, such as 0-3,8"),
     OPTION_LIST("module", 0, &given.modules, "NAME,...", "only samples taken in these modules"),
     OPTION_VALUE("focus", 0, &given.focus, "REGEX", "only stacks with a function that matches"),
+    OPTION_LIST("task", 0, &given.tasks, "NAME,...", "only what happened inside these tasks"),
+    OPTION_VALUE("slowest", 0, &given.slowest, "PERCENT",
+                 "only each task's slowest instances, such as 1%"),
     OPTION_VALUE("metric", 0, &given.metric, "METRIC", "cpu (default), wait, wall or an event"),
     G_OPTION_ENTRY_NULL,
 };
@@ -85,11 +88,23 @@ static struct error *parse_focus(const char *text, struct filter *filter)
                    : NULL;
 }
 
+static struct error *parse_slowest(const char *text, struct filter *filter)
+{
+    char *end;
+    filter->slowest = g_ascii_strtod(text, &end) / 100;
+    return filter->slowest > 0 && filter->slowest <= 1 && g_str_equal(end, "%")
+               ? NULL
+               : error_new("--slowest: '%s' is not a share; write it as 1%% or 0.1%%", text);
+}
+
 static struct error *parse_filter(struct filter *filter)
 {
     filter->metric = given.metric;
     filter->threads = with_parts(given.threads);
     filter->modules = with_parts(given.modules);
+    filter->tasks = with_parts(given.tasks);
+    if (given.slowest)
+        TRY(parse_slowest(given.slowest, filter));
     TRY(parse_set("--pid", given.pids, INT32_MAX, false, &filter->pids));
     TRY(parse_set("--cpu", given.cpus, CPU_UNKNOWN - 1, true, &filter->cpus));
     if (given.time)
@@ -142,5 +157,6 @@ void reading_deinit(struct reading *reading)
     map_deinit(&reading->filter.cpus);
     g_strfreev(reading->filter.threads);
     g_strfreev(reading->filter.modules);
+    g_strfreev(reading->filter.tasks);
     g_clear_pointer(&reading->filter.focus, g_regex_unref);
 }

@@ -1,5 +1,6 @@
 #include "client/cli/command.h"
 #include "client/cli/console.h"
+#include "client/cli/control.h"
 #include "client/cli/events.h"
 #include "client/cli/overview.h"
 #include "client/cli/recording.h"
@@ -77,6 +78,7 @@ static struct error *run_record(struct invocation *invocation)
     TRY(target_options_read(invocation->operands[0], &target));
     TRY(what_read(&what, invocation->launch, &start));
     TRY(parse_sampling(&start));
+    TRY(control_read(&start));
 
     AUTO(result_deinit) struct result result = {0};
     TRY(result_create(given.output, &result));
@@ -113,7 +115,7 @@ const struct command record_command = {
                 "sonde record --via 'kubectl exec -i POD --' -p 1 -d 10\n"
                 "sonde record user@host -p 4711 -d 10 -e cache-misses,page-faults\n"
                 "sonde record -o build.sonde -- make -j8\n",
-    .options = {what_options, record_options, event_options, target_options},
+    .options = {what_options, record_options, event_options, control_options, target_options},
     .max_operands = 1,
     .launches = true,
     .run = run_record,

@@ -1,6 +1,7 @@
 #include "client/cli/recording.h"
 
 #include "client/cli/console.h"
+#include "client/cli/control.h"
 #include "client/remote/stdio.h"
 #include "common/clock.h"
 
@@ -14,6 +15,7 @@ struct foreground {
     struct event_base *base;
     struct recorder *recorder;
     struct stdio_plan stdio;
+    struct keys keys;
     struct error *error;
     bool counting, stopping, abandoned;
     bool line_taken; /* the command may have left the cursor in the middle of a line */
@@ -23,6 +25,8 @@ struct foreground {
 static void on_begun(void *context, const Pb__Header *header, struct channels *channels)
 {
     struct foreground *foreground = context;
+    if (!channels && !foreground->counting)
+        keys_listen(&foreground->keys, foreground->base, foreground->recorder);
     if (!channels)
         return;
     stdio_connect(&foreground->stdio, channels);
@@ -52,7 +56,9 @@ static void on_progress(void *context, const struct recording *state)
         g_string_printf(line, "Counting: %.1f s", (double)state->elapsed_us / 1e6);
     else
         g_string_printf(line, "%s %.1f s, %" PRIu64 " samples",
-                        state->sampling ? "Recording:" : "Recorded",
+                        !state->sampling ? "Recorded"
+                        : state->paused  ? "Paused:"
+                                         : "Recording:",
                         (double)state->elapsed_us / 1e6, state->samples);
     if (state->lost)
         g_string_append_printf(line, ", %" PRIu64 " lost", state->lost);
@@ -63,7 +69,11 @@ static void on_progress(void *context, const struct recording *state)
     } else if (!state->sampling && !state->exited) {
         g_string_append(line, "; waiting for the command");
     }
-    console_progress("%s (Ctrl-C %s)", line->str, foreground->stopping ? "again leaves" : "stops");
+    bool has_keys = foreground->keys.typed && state->sampling;
+    console_progress("%s (%s)", line->str,
+                     foreground->stopping ? "Ctrl-C again leaves"
+                     : has_keys           ? KEYS_HINT
+                                          : "Ctrl-C stops");
 }
 
 static void on_notice(void *context, const char *message)
@@ -126,6 +136,7 @@ static struct error *record(struct foreground *foreground, struct remote *remote
                                    on_notice,  on_writing, on_ended};
     foreground->recorder = recorder_start(foreground->base, remote, result, journal, start, &hooks);
     run_loop(foreground);
+    keys_deinit(&foreground->keys);
     stdio_restore(&foreground->stdio);
     console_progress_clear();
     return foreground->error;

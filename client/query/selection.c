@@ -1,5 +1,7 @@
 #include "client/query/selection.h"
 
+#include "client/query/tasks.h"
+
 #include <math.h>
 
 /* Most nodes are sampled in one process only, so a node has a cell and the rest go to a map. */
@@ -13,6 +15,7 @@ struct tally {
     const struct filter *filter;
     uint32_t *thread_process; /* as in a cell; 0 if the thread is filtered out */
     VEC(const char *) processes;
+    struct task_cover tasks;
     struct cell *cells;
     struct map overflow; /* (process, node) to an index into `extra`, plus 1 */
     VEC(struct extra_cell) extra;
@@ -27,6 +30,7 @@ static void tally_deinit(struct tally *tally)
 {
     free(tally->thread_process);
     VEC_DEINIT(&tally->processes);
+    task_cover_deinit(&tally->tasks);
     free(tally->cells);
     map_deinit(&tally->overflow);
     VEC_DEINIT(&tally->extra);
@@ -57,16 +61,20 @@ static bool is_in_set(const struct map *set, uint64_t key)
     return !set->count || map_find(set, key);
 }
 
+bool filter_takes_thread(const struct filter *filter, const struct thread *thread)
+{
+    char tid[16];
+    g_snprintf(tid, sizeof(tid), "%u", thread->tid);
+    return is_in_set(&filter->pids, thread->pid) && is_listed(filter->threads, tid, thread->name);
+}
+
 static void choose_threads(struct tally *tally, const struct profile *profile)
 {
     AUTO(map_deinit) struct map numbers = {0};
     tally->thread_process = xcalloc(profile->threads.count, sizeof(*tally->thread_process));
     for (size_t i = 0; i < profile->threads.count; i++) {
         const struct thread *thread = &profile->threads.items[i];
-        char tid[16];
-        g_snprintf(tid, sizeof(tid), "%u", thread->tid);
-        if (!is_in_set(&tally->filter->pids, thread->pid) ||
-            !is_listed(tally->filter->threads, tid, thread->name))
+        if (!filter_takes_thread(tally->filter, thread))
             continue;
         struct map_slot *slot = map_put(&numbers, (uintptr_t)thread->process);
         if (!slot->number) {
@@ -119,6 +127,13 @@ static void add_metric(struct tally *tally, const struct profile *profile, size_
                 continue;
         } else if (time_us < filter->begin_us) {
             continue;
+        }
+        if (tally->tasks.profile) {
+            weight *=
+                task_cover_share(&tally->tasks, sample->thread, MAX(filter->begin_us, time_us),
+                                 metric == METRIC_WAIT ? weight : 0);
+            if (weight <= 0)
+                continue;
         }
         struct cell *cell = cell_for(tally, process, sample->node);
         cell->weight += weight;
@@ -234,6 +249,7 @@ struct error *selection_init(struct selection *selection, const struct query *qu
     selection->in_seconds = last < METRIC_FIRST_EVENT;
 
     AUTO(tally_deinit) struct tally tally = {.filter = query->filter};
+    TRY(task_cover_init(&tally.tasks, query));
     tally.cells = xcalloc(profile->nodes.count, sizeof(*tally.cells));
     choose_threads(&tally, profile);
     for (size_t metric = first; metric <= last; metric++)

@@ -18,7 +18,11 @@ struct filter {
     char **modules;            /* names or paths, of the innermost frame; ends with NULL */
     GRegex *focus;             /* matches some function of the stack */
     const char *metric;        /* "cpu" or NULL, "wait", "wall" or an event */
+    char **tasks;              /* names; ends with NULL */
+    double slowest;            /* only this share of each task's instances, from 0 to 1 */
 };
+
+bool filter_takes_thread(const struct filter *filter, const struct thread *thread);
 
 /* Borrows its parts. */
 struct query {

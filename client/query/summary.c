@@ -1,5 +1,7 @@
 #include "client/query/summary.h"
 
+#include "client/store/steering.h"
+
 #define LOSS_GAP_US 1000000
 
 static struct error *select_metric(struct selection *selection, struct query query,
@@ -74,12 +76,32 @@ static void join_losses(struct summary *summary)
     summary->losses.count = (size_t)(kept - summary->losses.items) + 1;
 }
 
+static int compare_marks(const void *left, const void *right)
+{
+    const struct mark *a = left, *b = right;
+    return (a->time_us > b->time_us) - (a->time_us < b->time_us);
+}
+
+static void add_steering(struct summary *summary, const struct stream *stream, uint64_t begin_us,
+                         uint64_t end_us)
+{
+    double paused_us = stream_paused_us(stream, (double)begin_us, (double)end_us);
+    summary->paused_s = MAX(summary->paused_s, paused_us / 1e6);
+    summary->dropped_tasks += stream->dropped_tasks;
+    summary->unplaced_tasks += stream->unplaced_tasks;
+    VEC_FOREACH(mark, &stream->marks) {
+        if (mark->time_us >= begin_us && mark->time_us < end_us)
+            VEC_PUSH(&summary->marks, *mark);
+    }
+}
+
 static void add_stream(struct summary *summary, const struct stream *stream,
                        const struct filter *filter)
 {
     uint64_t end_us = filter->end_us ?: UINT64_MAX;
     double window_us = (double)MIN(stream->end_us, end_us) - (double)filter->begin_us;
     summary->duration_s = MAX(summary->duration_s, window_us / 1e6);
+    add_steering(summary, stream, filter->begin_us, end_us);
     summary->finished &= stream->finished;
     summary->stream_bytes += stream->stream_bytes;
     summary->file_bytes += stream->file_bytes;
@@ -124,11 +146,14 @@ struct error *summary_init(struct summary *summary, const struct query *query)
     VEC_FOREACH(stream, &profile->streams)
         add_stream(summary, stream, query->filter);
     join_losses(summary);
+    if (summary->marks.count)
+        qsort(summary->marks.items, summary->marks.count, sizeof(struct mark), compare_marks);
     return add_events(summary, query);
 }
 
 void summary_deinit(struct summary *summary)
 {
+    VEC_DEINIT(&summary->marks);
     VEC_DEINIT(&summary->losses);
     VEC_DEINIT(&summary->unnamed);
     VEC_DEINIT(&summary->events);

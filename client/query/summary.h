@@ -20,6 +20,7 @@ struct summary {
     const Pb__Header *header; /* the first stream's */
     bool finished;
     double duration_s; /* of the longest stream */
+    double paused_s;   /* likewise */
     double cpu_s, wait_s;
     double kernel_s, unsampled_s; /* the parts of cpu_s that no sample stands for */
     double unnamed_s;             /* the part whose innermost function has no name */
@@ -28,6 +29,8 @@ struct summary {
     VEC(struct loss) losses;            /* those of one cause that are close in time are joined */
     VEC(struct unnamed_module) unnamed; /* largest first */
     VEC(struct sampled_event) events;
+    VEC(struct mark) marks; /* in order */
+    uint64_t dropped_tasks, unplaced_tasks;
     uint64_t stream_bytes, file_bytes, agent_peak_rss_bytes;
     double agent_cpu_s;
 };

@@ -5,6 +5,7 @@
 #include "client/store/readings.h"
 #include "client/store/salvage.h"
 #include "client/store/segment.h"
+#include "client/store/steering.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -21,6 +22,7 @@ struct stream_reader {
     struct segment segment;
     struct cpu_ledger ledger;
     struct event_ledger events;
+    struct steering_log steering;
     bool started, in_step; /* there has been a batch; the last one was decoded */
     uint64_t next_sequence;
     bool damaged;
@@ -32,6 +34,7 @@ static void stream_reader_deinit(struct stream_reader *reader)
     segment_deinit(&reader->segment);
     cpu_ledger_deinit(&reader->ledger);
     event_ledger_deinit(&reader->events);
+    steering_log_deinit(&reader->steering);
 }
 
 static bool header_is_sound(const Pb__Header *header)
@@ -159,6 +162,7 @@ static void add_batch(struct stream_reader *reader, const Pb__Batch *batch)
     stream->end_us = CLAMP(batch->end_us, begin_us, MAX_TIME_US);
     add_cost(stream, batch->cost);
     event_ledger_add_batch(&reader->events, batch);
+    steering_log_add_batch(reader->tables, stream, batch);
     for (size_t i = 0; i < batch->n_notices; i++)
         add_notice(reader->tables, batch->notices[i]);
     for (size_t i = 0; i < batch->n_losses && tables_spend(reader->tables, LIMIT_RECORDS, 1); i++) {
@@ -169,7 +173,8 @@ static void add_batch(struct stream_reader *reader, const Pb__Batch *batch)
 
     const Pb__Columns *columns =
         reader->in_step || batch->opens_segment ? segment_add_batch(&reader->segment, batch) : NULL;
-    if (!columns)
+    if (!columns ||
+        !steering_log_add_tasks(&reader->steering, &reader->segment, columns->tasks, begin_us))
         note_damage(reader);
     else if (reader->resumed_at_us == UINT64_MAX)
         reader->resumed_at_us = begin_us;
@@ -212,6 +217,7 @@ static struct error *read_stream(struct tables *tables, uint32_t number, struct 
                                    .segment = {.tables = tables, .stream = number}};
     cpu_ledger_init(&reader.ledger, tables);
     event_ledger_init(&reader.events, tables->profile);
+    steering_log_init(&reader.steering, tables->profile);
     AUTO(salvage_deinit) struct salvage salvage = {.journal = journal};
     const Pb__Entry *entry = salvage_next(&salvage);
     if (entry && entry->kind_case == PB__ENTRY__KIND_HEADER && header_is_sound(entry->header))
@@ -242,6 +248,8 @@ static struct error *read_stream(struct tables *tables, uint32_t number, struct 
         cpu_ledger_settle(&reader.ledger, tables, reader.stream);
     if (!tables->refusal)
         event_ledger_settle(&reader.events, &reader.segment, reader.stream);
+    if (!tables->refusal)
+        steering_log_settle(&reader.steering, tables, reader.stream);
     return TAKE(tables->refusal);
 }
 
@@ -273,6 +281,8 @@ void profile_deinit(struct profile *profile)
     VEC_FOREACH(stream, &profile->streams) {
         pb__header__free_unpacked(stream->header, NULL);
         VEC_DEINIT(&stream->losses);
+        VEC_DEINIT(&stream->marks);
+        VEC_DEINIT(&stream->pauses);
     }
     VEC_FOREACH(module, &profile->modules)
         VEC_DEINIT(&module->symbols);
@@ -285,6 +295,9 @@ void profile_deinit(struct profile *profile)
     VEC_DEINIT(&profile->threads);
     VEC_DEINIT(&profile->metrics);
     VEC_DEINIT(&profile->readings);
+    VEC_DEINIT(&profile->tasks);
+    VEC_DEINIT(&profile->instances);
+    VEC_DEINIT(&profile->tallies);
     VEC_DEINIT(&profile->notices);
     free(TAKE(profile->damage));
     g_clear_pointer(&profile->strings, g_tree_unref);

@@ -106,6 +106,35 @@ struct reading_point {
     uint32_t counter, pid;
 };
 
+struct mark {
+    uint64_t time_us;
+    const char *text;
+};
+
+struct pause {
+    uint64_t begin_us, end_us;
+    uint64_t paused_us;  /* less than all of that time if it stands for many short ones */
+    uint64_t earlier_us; /* the sum of the stream's earlier pauses */
+};
+
+struct task {
+    const char *name;
+    Pb__TaskKind kind;
+};
+
+struct task_instance {
+    uint64_t begin_ns, end_ns;
+    uint64_t length_ns; /* less the pauses */
+    uint32_t thread, task;
+    bool unfinished, interrupted;
+};
+
+/* Instances of about one length that ended in one batch's time, and are not listed. */
+struct task_tally {
+    uint64_t begin_us, end_us, count, total_ns;
+    uint32_t thread, task;
+};
+
 struct stream {
     Pb__Header *header; /* its `host` is never NULL, and it has a metric */
     bool finished;      /* it has its footer, and all that came before */
@@ -113,6 +142,9 @@ struct stream {
     uint64_t stream_bytes, file_bytes;
     uint64_t agent_cpu_us, agent_peak_kib;
     VEC(struct loss) losses;
+    VEC(struct mark) marks;
+    VEC(struct pause) pauses;               /* in order */
+    uint64_t dropped_tasks, unplaced_tasks; /* as in Tasks in proto/profile.proto */
 };
 
 struct profile {
@@ -123,6 +155,9 @@ struct profile {
     VEC(struct thread) threads;
     VEC(struct metric) metrics;
     VEC(struct reading_point) readings;
+    VEC(struct task) tasks;
+    VEC(struct task_instance) instances;
+    VEC(struct task_tally) tallies;
     VEC(const char *) notices; /* the agents', each once */
     bool has_waits;
     char *damage; /* one line about what had to be left out, or NULL */

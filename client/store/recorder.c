@@ -56,6 +56,11 @@ void recorder_stop(struct recorder *recorder, int signal)
         send_message(recorder, MESSAGE(SIGNAL, .signal = (uint32_t)signal));
 }
 
+void recorder_control(struct recorder *recorder, Pb__Control *order)
+{
+    send_message(recorder, MESSAGE(CONTROL, .control = order));
+}
+
 void recorder_resize(struct recorder *recorder, Pb__TerminalSize *size)
 {
     send_message(recorder, MESSAGE(RESIZE, .resize = size));
@@ -107,6 +112,7 @@ static struct error *take_batch(struct recorder *recorder, Pb__Batch *batch)
         recorder->hooks.notice(recorder->hooks.context, batch->notices[i]);
     struct recording *state = &recorder->state;
     state->elapsed_us = batch->end_us;
+    state->paused = batch->paused;
     state->samples += batch->samples;
     for (size_t i = 0; i < batch->n_losses; i++)
         state->lost += batch->losses[i]->samples;

@@ -11,6 +11,7 @@
 struct recording {
     bool begun;    /* the header is stored, so the result is worth keeping */
     bool sampling; /* false again after the last batch */
+    bool paused;
     uint64_t elapsed_us, samples, lost;
     struct fetch_totals files;
     bool exited;        /* the launched command has, or could not be run */
@@ -40,4 +41,5 @@ const struct recording *recorder_state(const struct recorder *recorder);
 
 /* Ends the sampling. A launched command gets the signal, unless it is 0, and is waited for. */
 void recorder_stop(struct recorder *recorder, int signal);
+void recorder_control(struct recorder *recorder, Pb__Control *order);
 void recorder_resize(struct recorder *recorder, Pb__TerminalSize *size);

@@ -19,6 +19,7 @@ static const struct {
     [LIMIT_MODULES] = {MILLION, "modules"},
     [LIMIT_METRICS] = {256, "metrics"},
     [LIMIT_RECORDS] = {50 * MILLION, "records of CPU time, losses and files"},
+    [LIMIT_TASKS] = {100 * MILLION, "rows of tasks"},
     [LIMIT_TEXT] = {1000 * MILLION, "bytes of names"},
     [LIMIT_DECODED] = {8000 * MILLION, "bytes when decompressed"},
 };

@@ -15,6 +15,7 @@ enum limit {
     LIMIT_MODULES,
     LIMIT_METRICS,
     LIMIT_RECORDS, /* accounting rows, losses and files */
+    LIMIT_TASKS,
     LIMIT_TEXT,
     LIMIT_DECODED,
     LIMIT_COUNT,

@@ -46,6 +46,7 @@ static void put_totals(json_object *root, const struct summary *summary)
     put(root, "finished", json_object_new_boolean(summary->finished));
     put(root, "start_unix_s", new_decimal((double)header->start_unix_ns / 1e9));
     put(root, "duration_s", new_decimal(summary->duration_s));
+    put(root, "paused_s", new_decimal(summary->paused_s));
     put(root, "cpu_s", new_decimal(summary->cpu_s));
     put(root, "wait_s", new_decimal(summary->wait_s));
     put(root, "unsampled_kernel_s", new_decimal(summary->kernel_s));
@@ -103,6 +104,14 @@ static void put_details(json_object *root, const struct summary *summary, const 
     g_autoptr(GPtrArray) findings = findings_of(summary, query);
     for (size_t i = 0; i < findings->len; i++)
         json_object_array_add(list, new_text(findings->pdata[i]));
+    json_object *marks = put(root, "marks", json_object_new_array());
+    VEC_FOREACH(mark, &summary->marks) {
+        json_object *entry = append_object(marks);
+        put(entry, "time_s", new_decimal((double)mark->time_us / 1e6));
+        put(entry, "text", new_text(mark->text));
+    }
+    put(root, "dropped_tasks", json_object_new_uint64(summary->dropped_tasks));
+    put(root, "unplaced_tasks", json_object_new_uint64(summary->unplaced_tasks));
     json_object *notices = put(root, "notices", json_object_new_array());
     VEC_FOREACH(notice, &query->profile->notices)
         json_object_array_add(notices, new_text(*notice));

@@ -155,6 +155,32 @@ static void print_names(struct page *page, const struct summary *summary, const 
     }
 }
 
+static void print_steering(struct page *page, const struct summary *summary,
+                           const struct profile *profile)
+{
+    bool throughout = summary->paused_s >= summary->duration_s * 0.999;
+    if (summary->paused_s > 0) {
+        SAY(page, "for %.3f s, %s", summary->paused_s,
+            throughout ? "which is all of it; resume with `sonde session resume` or --resume-after"
+                       : "in which nothing is counted");
+        end_line(page, "Paused", throughout);
+    }
+    for (size_t i = 0; i < MIN(summary->marks.count, LISTED); i++)
+        SAY(page, "%s%.3f s: %s", i ? "; " : "", (double)summary->marks.items[i].time_us / 1e6,
+            summary->marks.items[i].text);
+    if (summary->marks.count > LISTED)
+        SAY(page, "; --view marks has %zu more", summary->marks.count - LISTED);
+    if (summary->marks.count)
+        end_line(page, "Marks", false);
+    if (profile->tasks.count)
+        SAY(page, "%zu named; see --view tasks%s", profile->tasks.count,
+            summary->dropped_tasks ? "; " : "");
+    if (summary->dropped_tasks)
+        SAY(page, "%" PRIu64 " tasks or marks could not be counted", summary->dropped_tasks);
+    if (page->line->len)
+        end_line(page, "Tasks", summary->dropped_tasks);
+}
+
 static void print_cost(struct page *page, const struct summary *summary)
 {
     SAY(page, "%.3f s of CPU", summary->agent_cpu_s);
@@ -178,6 +204,7 @@ void summary_print_text(const struct summary *summary, const struct query *query
         SAY(&page, "%s", (const char *)findings->pdata[i]);
         end_line(&page, i ? "" : "Findings", true);
     }
+    print_steering(&page, summary, query->profile);
     print_samples(&page, summary);
     print_events(&page, summary);
     print_stacks(&page, summary);

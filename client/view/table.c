@@ -116,6 +116,8 @@ static char *cell_text(enum column_type type, struct cell cell)
     switch (type) {
     case COLUMN_DECIMAL:
         return isnan(cell.decimal) ? g_strdup("-") : g_strdup_printf("%.3f", cell.decimal);
+    case COLUMN_DURATION:
+        return isnan(cell.decimal) ? g_strdup("-") : text_duration(cell.decimal);
     case COLUMN_MEASURE:
         return isnan(cell.decimal) ? g_strdup("-") : g_strdup_printf("%.1f", cell.decimal);
     case COLUMN_PERCENT:

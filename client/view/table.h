@@ -24,6 +24,7 @@ enum column_type {
     COLUMN_NOTE,     /* in text, a line under its row */
     COLUMN_LITERAL,  /* text that is Sonde's own spelling of a value, and needs no quoting */
     COLUMN_DECIMAL,
+    COLUMN_DURATION, /* seconds; in text, with a unit that suits it */
     COLUMN_PERCENT,
     COLUMN_MEASURE, /* a decimal that is known only roughly, or is NAN: not known */
     COLUMN_COUNT,

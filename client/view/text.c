@@ -147,3 +147,13 @@ struct terminal terminal_of(FILE *out)
                              .interactive = interactive,
                              .colour = interactive && !(no_colour && *no_colour)};
 }
+
+char *text_duration(double seconds)
+{
+    static const char *const units[] = {"s", "ms", "us", "ns"};
+    size_t unit = 0;
+    for (; seconds > 0 && seconds < 0.9995 && unit + 1 < COUNT_OF(units); unit++)
+        seconds *= 1000;
+    int places = seconds >= 99.95 || seconds == 0 ? 0 : seconds >= 9.995 ? 1 : 2;
+    return g_strdup_printf("%.*f %s", places, seconds, units[unit]);
+}

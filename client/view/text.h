@@ -9,6 +9,9 @@
 /* Valid UTF-8 on one line: control and invisible characters and stray bytes become \xNN. */
 char *text_safe(const char *text);
 
+/* Such as "1.25 ms". */
+char *text_duration(double seconds);
+
 /* These take safe text, and count a terminal's columns. */
 size_t text_width(const char *text);
 /* Puts "..." in place of the middle, if the text is too wide. */

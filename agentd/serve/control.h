@@ -1,0 +1,29 @@
+/* A session's end of `sonde session` and of the terminal's keys. */
+#pragma once
+
+#include "agentd/serve/steering.h"
+#include "common/wire.h"
+
+#include <event2/event.h>
+
+/* The caller sets all down to `context`; the rest starts as zeroes. */
+struct control {
+    struct event_base *base;
+    int directory;
+    void (*stop)(void *context);
+    void *context;
+
+    struct steering *steering; /* NULL if there are no samples to pause */
+    char *name, *subject;      /* NULL if it could not listen */
+    bool ended;
+    uint64_t start_ns;
+    struct event *listening, *resume;
+};
+
+/* Takes the session's name. It is an error to go without only if the user chose one. */
+MUST_USE struct error *control_listen(struct control *control, const Pb__Start *start);
+/* Call it when the sampling has begun, and a launched command is past its exec. */
+void control_begin(struct control *control, struct steering *steering, const Pb__Start *start);
+MUST_USE struct error *control_obey(struct control *control, const Pb__Control *order);
+/* Gives up the name, and lets go of the instrumented programs. */
+void control_close(struct control *control);
