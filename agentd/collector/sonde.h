@@ -31,6 +31,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 /*
  * All that follows, down to the calls at the end, is private. The program writes into an area of
@@ -148,7 +149,6 @@ SONDE_INLINE uint32_t sonde_bucket(uint64_t ns)
 static int sonde_libc_clock(int, long *) SONDE_WEAK("clock_gettime");
 static unsigned long sonde_libc_self(void) SONDE_WEAK("pthread_self");
 static int sonde_libc_thread_clock(unsigned long, int *) SONDE_WEAK("pthread_getcpuclockid");
-static char *sonde_libc_getenv(const char *) SONDE_WEAK("getenv");
 
 /* Weak too, so that all the files that include this one share them. */
 __attribute__((weak)) struct sonde_head *sonde_head_1;
@@ -235,7 +235,7 @@ SONDE_RARE struct sonde_head *sonde_map_head(long fd)
 /* The area of the agent that launched the program. A set-id program trusts no variable. */
 SONDE_RARE struct sonde_head *sonde_join(void)
 {
-    const char *path = sonde_libc_getenv ? sonde_libc_getenv(SONDE_AREA_VARIABLE) : NULL;
+    const char *path = getenv(SONDE_AREA_VARIABLE);
     if (!path || SONDE_ASK(GETUID) != SONDE_ASK(GETEUID) || SONDE_ASK(GETGID) != SONDE_ASK(GETEGID))
         return NULL;
     long fd = SONDE_SYSTEM(OPENAT, -100, path, 02004402 /* RDWR, NOCTTY, NONBLOCK, CLOEXEC */, 0);
@@ -344,7 +344,7 @@ SONDE_INLINE uint32_t sonde_intern(struct sonde_area *area, const char *text, si
     return 0;
 }
 
-SONDE_RARE void sonde_order(uint32_t action, const char *text)
+SONDE_RARE void sonde_give(uint32_t action, const char *text)
 {
     struct sonde_area *area = sonde_connect();
     if (!area)
@@ -520,7 +520,7 @@ SONDE_INLINE void sonde_task_end(void)
 
 SONDE_INLINE void sonde_mark(const char *text)
 {
-    sonde_order(SONDE_MARK, text ? text : "");
+    sonde_give(SONDE_MARK, text ? text : "");
 }
 
 SONDE_INLINE void sonde_name_thread(const char *name)
@@ -535,12 +535,12 @@ SONDE_INLINE void sonde_name_thread(const char *name)
 
 SONDE_INLINE void sonde_pause(void)
 {
-    sonde_order(SONDE_PAUSE, NULL);
+    sonde_give(SONDE_PAUSE, NULL);
 }
 
 SONDE_INLINE void sonde_resume(void)
 {
-    sonde_order(SONDE_RESUME, NULL);
+    sonde_give(SONDE_RESUME, NULL);
 }
 
 #endif

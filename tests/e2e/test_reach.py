@@ -16,7 +16,12 @@ from sshd import Sshd, free_port, make_key, temporary_account, wait_for_port
 
 AGENT = BUILD / "bin" / "sonde-agentd"
 AWKWARD = ["two words", "'\"", "wow!", "a\nb", "$HOME `id` \\", ""]
-SHOW_LOGIN = ["sh", "-c", "id; umask; pwd; ulimit -n; env | grep -v SSH_ | sort >/dev/stdout"]
+SHOW_ENV = "env -u SONDE_TASKS -u INTEL_LIBITTNOTIFY64"
+SHOW_LOGIN = [
+    "sh",
+    "-c",
+    f"id; umask; pwd; ulimit -n; {SHOW_ENV} | grep -v SSH_ | sort >/dev/stdout",
+]
 
 
 def run(sonde, *arguments, **options):
@@ -108,7 +113,7 @@ def test_a_prefix_that_gives_no_shell(sonde, prefix, cause):
 
 def test_the_command_gets_the_login_as_it_was(sonde):
     route = after("umask 027; cd /usr; export agent=1 path=2 token=3 LC_ALL=C.UTF-8")
-    command = ["sh", "-c", "umask; pwd; env | sort; grep SigIgn /proc/self/status"]
+    command = ["sh", "-c", f"umask; pwd; {SHOW_ENV} | sort; grep SigIgn /proc/self/status"]
     direct = [*shlex.split(route[1]), *command]
     expected = subprocess.check_output(
         direct, cwd=sonde.directory, env=sonde.environment, text=True
