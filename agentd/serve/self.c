@@ -10,6 +10,8 @@
 #include <signal.h>
 #include <sys/mman.h>
 
+#define ROOM_FOR_DESCRIPTORS 32768
+
 static uintptr_t page_size;
 static clockid_t relay_clock;
 static uint64_t relay_cpu_ns, relay_memory_kib;
@@ -44,6 +46,9 @@ struct rlimit self_prepare(void)
 
     struct rlimit files = limit_get(RLIMIT_NOFILE);
     limit_set(RLIMIT_NOFILE, (struct rlimit){files.rlim_max, files.rlim_max});
+    /* Once there are threads, each doubling of the table waits for an RCU grace period. */
+    AUTO_CLOSE int highest =
+        fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, (int)MIN(files.rlim_max, ROOM_FOR_DESCRIPTORS) - 1);
     return files;
 }
 
