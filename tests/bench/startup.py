@@ -4,8 +4,7 @@ First sample  From starting the client to the time of the first sample of a busy
               loopback SSH with warm caches, against all of `ssh host true` to the same server.
 Attach        From starting the command until it says that all 3,000 idle threads of a process are
               being sampled: Sonde stores its header, and perf runs the command that it was given.
-              Both run on this machine. "Start to exit" also has the shortest possible recording
-              and the detaching.
+              Both run on this machine. Each is then ended at once, for "start to exit".
 
 Each figure is the median of five times --repeats runs, in turn, after one that is not measured.
 """
@@ -13,6 +12,7 @@ Each figure is the median of five times --repeats runs, in turn, after one that 
 import bisect
 import contextlib
 import shutil
+import signal
 import statistics
 import subprocess
 import time
@@ -51,12 +51,13 @@ def sonde_attach(sonde, pid):
     output = sonde.directory / "attach"
     journal = output / "streams" / "0"
     shutil.rmtree(output, ignore_errors=True)
-    options = ["-p", pid, "-F", RATE, "-d", "1ms", "--no-finalize", "-q", "-o", output]
+    options = ["-p", pid, "-F", RATE, "--no-finalize", "-q", "-o", output]
     start = time.time()
     with sonde.start("record", *options) as process:
         while process.poll() is None and not (journal.exists() and journal.stat().st_size):
             time.sleep(POLL_S)
         attached = time.time()
+        process.send_signal(signal.SIGINT)
         if process.wait():
             raise RuntimeError(process.stderr.read())
     return [attached - start, time.time() - start]
