@@ -193,10 +193,17 @@ static void print_facts(struct page *page, const struct checkup *checkup)
     end_line(page, "Engine", false);
 }
 
-/* A command stays on one line, so that it can be copied. */
-static void print_analysis(const struct page *page, const struct checkup *checkup,
-                           const Pb__Ability *ability)
+static bool has_same_remedy(const Pb__Ability *one, const Pb__Ability *other)
 {
+    return one->n_remedies == 1 && other->n_remedies == 1 &&
+           one->remedies[0]->place != PB__PLACE__PLACE_OPTION &&
+           g_str_equal(one->remedies[0]->command, other->remedies[0]->command);
+}
+
+/* A command stays on one line, so that it can be copied. */
+static void print_analysis(const struct page *page, const struct checkup *checkup, size_t index)
+{
+    const Pb__Ability *ability = checkup->survey->analyses[index];
     bool full = ability->extent == PB__EXTENT__EXTENT_FULL;
     g_autofree char *title = text_safe(analysis_of(ability).title);
     g_autofree char *reason = text_safe(ability->reason);
@@ -207,6 +214,10 @@ static void print_analysis(const struct page *page, const struct checkup *checku
             *reason ? EXTENT_WIDTH : 0, extent_word(ability->extent),
             terminal_style(&page->terminal, STYLE_PLAIN));
     text_wrap(page->out, reason, REASON_COLUMN, page->terminal.width);
+    if (index && has_same_remedy(ability, checkup->survey->analyses[index - 1])) {
+        fprintf(page->out, "%*s# as above\n", REASON_COLUMN, "");
+        return;
+    }
     for (size_t i = 0; i < ability->n_remedies; i++) {
         g_autofree char *command = spell_remedy(checkup, ability, ability->remedies[i]);
         g_autofree char *safe = text_safe(command);
@@ -249,7 +260,7 @@ void view_check(const struct checkup *checkup, enum format format, FILE *out)
     print_facts(&page, checkup);
     fputc('\n', out);
     for (size_t i = 0; i < checkup->survey->n_analyses; i++)
-        print_analysis(&page, checkup, checkup->survey->analyses[i]);
+        print_analysis(&page, checkup, i);
     fputc('\n', out);
     print_verdict(&page, checkup);
 }
