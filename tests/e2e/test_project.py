@@ -22,6 +22,7 @@ def test_the_installed_client_is_a_whole_installation(tmp_path, sshd, workload):
     assert run("make", "--assume-old=all", "install", *settings).returncode == 0
     installed = tmp_path / "a b/opt/sonde/bin"
     (installed / "sonde-agentd").unlink()
+    assert (installed.parent / "include" / "sonde.h").exists()
 
     sonde = Sonde(tmp_path, installed / "sonde")
     assert sonde.record(*sshd.arguments, "--", workload("split.c"), 1).summary()["samples"] > 0

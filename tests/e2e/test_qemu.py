@@ -78,3 +78,15 @@ def test_a_kernel_module_is_named(sonde, guest):
         live.process.terminate()
         rows = live.finish().rows()
     assert "start_xmit" in {row["function"] for row in rows if row["module"] == "[virtio_net]"}
+
+
+def test_tasks_through_the_collector_and_the_header(sonde, guest, workload):
+    stub, scenes = (
+        guest.put(workload(f"tasks/{name}.c", cc=qemu.COMPILER)) for name in ("stub", "scenes")
+    )
+    command = "sh", "-c", f"{stub} && {scenes} threads 3"
+    result = sonde.record(*guest.arguments("root"), "--", *command, deadline=180)
+    assert {row["task"]: row["count"] for row in result.rows("tasks")} == {
+        "loaded": 2,
+        "brief thread": 3,
+    }

@@ -203,6 +203,12 @@ def sudoer(cleanup):
     return make
 
 
+def test_a_command_under_sudo_reaches_the_collector(sonde, sudoer, workload):
+    server = sudoer("{} ALL=(ALL) NOPASSWD: ALL")
+    result = sonde.record(*server.arguments, "--sudo", "--", workload("tasks/stub.c"))
+    assert [(row["task"], row["count"]) for row in result.rows("tasks")] == [("loaded", 2)]
+
+
 def test_sudo_raises_the_agent_only(sonde, sudoer):
     server = sudoer("{} ALL=(ALL) NOPASSWD: ALL")
     plain = run(sonde, *server.arguments, "--", *SHOW_LOGIN).stdout
