@@ -171,11 +171,13 @@ void census_identify(struct census *census, struct member *member, struct member
     tell(census, member, thread->tid, record);
 }
 
-/* Its last moments were not seen, but its samples allow for them. */
+/* Its last moments were not seen, but its samples allow for them, at the pace that it last had. */
 static void report_exit(struct census *census, struct member *member, struct member_thread *thread)
 {
     uint64_t seen_ns = thread->times.running_ns - thread->base_ns;
-    uint64_t most_ns = seen_ns + now_ns() - thread->active_at;
+    uint64_t unseen_ns = now_ns() - thread->active_at;
+    uint64_t most_ns =
+        seen_ns + (thread->gain_ns < seen_ns ? MIN(unseen_ns, thread->gain_ns) : unseen_ns);
     tell(census, member, thread->tid, (struct record){.type = RECORD_EXIT});
     tell(census, member, thread->tid,
          (struct record){.type = RECORD_RAN,
@@ -198,6 +200,7 @@ static bool look(struct member *member, struct member_thread *thread, uint64_t n
     thread->base_ns += times.running_ns - thread->times.running_ns - gain;
     member->clock_ns += gain;
     thread->times = times;
+    thread->gain_ns = gain;
     thread->active_at = now;
     return true;
 }

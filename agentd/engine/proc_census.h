@@ -7,17 +7,29 @@
 #include "agentd/engine/engine.h"
 #include "agentd/engine/proc_maps.h"
 
+/* The sampler's last close look at a thread. */
+struct sighting {
+    uint64_t round_ns, at_ns;
+    struct task_times times;
+    uint64_t preemptions, sleeps;
+    uint32_t cpu;
+    bool displaced; /* that is the sampler's own CPU */
+    bool sleeps_often;
+};
+
 struct member_thread {
     uint32_t tid;
     struct task_times times; /* at the last look */
     uint64_t base_ns;        /* what it had run before the recording */
     uint64_t active_at;      /* when it was last seen to have run */
+    uint64_t gain_ns;        /* and how much, since the look before */
     bool ended;
     char name[TASK_NAME_SIZE];
 
     /* Kept by the sampler. */
-    bool runnable;                    /* at the last look */
-    uint64_t preemptions, faults;     /* likewise */
+    bool runnable;   /* at the last look */
+    uint64_t faults; /* likewise */
+    struct sighting sighting;
     uint64_t sampled_ns, forgiven_ns; /* its CPU time that samples stand for, and never will */
     uint64_t rest_until;
     uint32_t repeats;

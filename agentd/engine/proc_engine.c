@@ -22,7 +22,6 @@
 #define LONGEST_SLEEP_NS (50 * NS_PER_MS)
 #define PAUSED_ROUND_NS (250 * NS_PER_MS)
 #define PAUSED_SLEEP_NS (10 * NS_PER_MS)
-#define LATE_THREADS_NS (500 * NS_PER_MS)
 #define SHORTEST_SLICE_NS (100 * NS_PER_US)
 
 struct proc_engine {
@@ -112,45 +111,48 @@ static void sleep_until(struct proc_engine *proc, uint64_t time_ns)
 static void make_rounds(struct proc_engine *proc)
 {
     struct sampler *sampler = &proc->sampler;
-    uint64_t gap = 0, usual_cost = 0;
-    for (unsigned seed = (unsigned)now_ns(); !proc->stopping;) {
-        uint64_t now = now_ns(), before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-        sampler->interval_ns = MIN(now - sampler->round_ns, 2 * gap);
+    uint64_t due = now_ns(), usual_cost = 0;
+    for (unsigned seed = (unsigned)due; !proc->stopping;) {
+        uint64_t gap = MAX(NS_PER_S / proc->frequency, 1);
+        uint64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        if (proc->plan->default_rate || !proc->traces)
+            gap = MAX(gap, usual_cost * COST_ONE_IN);
+        sampler->interval_ns = gap;
+        sampler->round_ns = now_ns();
         sampler->samples = 0;
-        sampler->round_ns = now;
         bool paused = proc->paused;
         proc->resting |= paused;
         census_take(&proc->census, visit, proc);
         proc->resting = paused;
         if (paused) {
-            while (proc->paused && !proc->stopping && now_ns() < now + PAUSED_ROUND_NS)
+            while (proc->paused && !proc->stopping &&
+                   now_ns() < sampler->round_ns + PAUSED_ROUND_NS)
                 sampler_wait(sampler, now_ns() + PAUSED_SLEEP_NS);
             continue;
         }
 
         uint64_t cost = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before) / MAX(sampler->samples, 1);
         usual_cost = (usual_cost * 15 + cost) / 16;
-        gap = MAX(NS_PER_S / proc->frequency,
-                  proc->plan->default_rate || !proc->traces ? usual_cost * COST_ONE_IN : 0);
-        /* Uneven gaps cannot fall into step with the program. */
-        sleep_until(proc, now + gap * (768 + (unsigned)rand_r(&seed) % 512) / 1024);
+
+        /* Uneven gaps cannot fall into step with the program. Overdue rounds are skipped. */
+        due += gap * (768 + (unsigned)rand_r(&seed) % 512) / 1024;
+        uint64_t now = now_ns();
+        if (due < now)
+            due += roundup(now - due, gap);
+        sleep_until(proc, due);
     }
 }
 
 static void *run(void *context)
 {
     struct proc_engine *proc = context;
-    struct holder *holder = &proc->sampler.holder;
-    bool ready = !(proc->failure = proc->traces ? holder_init(holder) : NULL);
+    bool ready = !(proc->failure = sampler_init(&proc->sampler));
     sem_post(&proc->started);
-    if (!ready)
-        return NULL;
-    ask_to_be_punctual();
-    make_rounds(proc);
-    for (uint64_t end = now_ns() + LATE_THREADS_NS; holder->late.count && now_ns() < end;)
-        sampler_wait(&proc->sampler, now_ns() + NS_PER_MS);
-    if (proc->traces)
-        holder_deinit(holder);
+    if (ready) {
+        ask_to_be_punctual();
+        make_rounds(proc);
+        sampler_deinit(&proc->sampler);
+    }
     return NULL;
 }
 
@@ -172,7 +174,6 @@ static void destroy(struct engine *engine)
         pthread_join(proc->thread, NULL);
     flush(engine);
     census_deinit(&proc->census);
-    map_deinit(&proc->sampler.left_alone);
     free(proc);
 }
 

@@ -92,11 +92,7 @@ static void await_news(void)
         usleep(POLL_US);
 }
 
-/*
- * An exec waits for the other threads to be reaped, and a seize waits for the exec. So one process
- * has one hold at a time, and one late thread keeps the rest from being stopped.
- */
-static bool has_late_thread(const struct holder *holder, uint32_t pid)
+bool holder_is_waiting_on(const struct holder *holder, uint32_t pid)
 {
     VEC_FOREACH(late, &holder->late) {
         if (late->pid == pid)
@@ -107,8 +103,6 @@ static bool has_late_thread(const struct holder *holder, uint32_t pid)
 
 enum hold_state holder_stop(struct holder *holder, struct hold *hold)
 {
-    if (has_late_thread(holder, hold->pid))
-        return HOLD_LATE;
     holder_prepare(holder);
     if (ptrace(PTRACE_SEIZE, hold->tid, NULL, NULL) < 0)
         return errno == ESRCH ? HOLD_GONE : HOLD_REFUSED;

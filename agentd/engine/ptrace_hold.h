@@ -34,6 +34,11 @@ enum hold_state {
 MUST_USE struct error *holder_init(struct holder *holder);
 void holder_deinit(struct holder *holder);
 
+/*
+ * Whether a thread of that process is late. No other may be stopped then: an exec waits for the
+ * other threads to be reaped, and a seize would wait for the exec.
+ */
+bool holder_is_waiting_on(const struct holder *holder, uint32_t pid);
 /* Does beforehand what would otherwise delay the next stop. */
 void holder_prepare(struct holder *holder);
 /* Waits a few milliseconds at most. A thread that is late is left to holder_wait(). */

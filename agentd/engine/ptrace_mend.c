@@ -1,6 +1,7 @@
 #include "agentd/engine/ptrace_mend.h"
 
 #include "agentd/host/procfs.h"
+#include "common/clock.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -16,8 +17,9 @@
 
 #define FIRST_RESTART_CODE 512 /* the kernel's own, by which it restarts most calls itself */
 #define LAST_RESTART_CODE 516
-#define ZERO_NS_A_BYTE 1
-#define RANDOM_NS_A_BYTE 8
+#define ZERO_BYTES_A_NS 8
+#define ZERO_MINOR 5
+#define EXEC_NS (20 * NS_PER_MS)
 #define LONGEST_READ (INT_MAX & ~0xffff)
 #define PATH_SIZE 64
 
@@ -28,13 +30,13 @@ static uint64_t time_to_read_again(uint32_t tid, const struct held_call *call)
     if (call->result <= 0 || (uint64_t)call->result >= MIN(wanted, LONGEST_READ))
         return 0;
     if (call->number == SYS_getrandom)
-        return wanted * RANDOM_NS_A_BYTE;
+        return wanted;
     char path[PATH_SIZE];
     (void)snprintf(path, sizeof(path), "/proc/%u/fd/%d", tid, (int)call->arguments[0]);
     struct stat file;
     if (stat(path, &file) < 0 || !S_ISCHR(file.st_mode) || major(file.st_rdev) != MEM_MAJOR)
         return 0;
-    return wanted * (minor(file.st_rdev) == 5 ? ZERO_NS_A_BYTE : RANDOM_NS_A_BYTE);
+    return minor(file.st_rdev) == ZERO_MINOR ? howmany(wanted, ZERO_BYTES_A_NS) : wanted;
 }
 
 static uint64_t read_word(int memory, uint64_t address)
@@ -70,18 +72,18 @@ static bool names_program(uint32_t tid, int memory, uint64_t address, const stru
  * A program that starts while it is traced is denied its setuid bit and its file capabilities. It
  * has not run yet, and its arguments are on its stack, so it can make the same exec again.
  */
-static bool restore_privileges(const struct held_thread *thread)
+static struct mending restore_privileges(const struct held_thread *thread)
 {
     char path[PATH_SIZE], vdso[4 * KIB];
     (void)snprintf(path, sizeof(path), "/proc/%u/exe", thread->tid);
     struct stat program;
     if (geteuid() == 0)
-        return true;
+        return (struct mending){0};
     if (stat(path, &program) < 0)
-        return errno != EACCES;
+        return (struct mending){.lost_privileges = errno == EACCES};
     if (!(program.st_mode & (S_ISUID | S_ISGID)) &&
         getxattr(path, "security.capability", NULL, 0) < 0)
-        return true;
+        return (struct mending){0};
 
     (void)snprintf(path, sizeof(path), "/proc/%u/mem", thread->tid);
     AUTO_CLOSE int memory = open(path, O_RDONLY | O_CLOEXEC);
@@ -90,23 +92,20 @@ static bool restore_privileges(const struct held_thread *thread)
     ssize_t got = pread(memory, vdso, sizeof(vdso), (off_t)code);
     const char *instruction = memmem(vdso, (size_t)MAX(got, 0), CALL_INSTRUCTION, CALL_SIZE);
     if (!instruction || !names_program(thread->tid, memory, name, &program))
-        return false;
+        return (struct mending){.lost_privileges = true};
     uint64_t sp = thread->registers.value[arch_native()->sp], count = read_word(memory, sp);
     struct held_call exec = {SYS_execve, 0, {name, sp + 8, sp + 8 * (count + 2)}};
     held_make_call(thread, &exec, code + (uint64_t)(instruction - vdso));
-    return true;
+    return (struct mending){.repeat_ns = EXEC_NS};
 }
 
 struct mending mend(const struct held_thread *thread)
 {
     struct mending mending = {0};
     struct held_call call;
-    if (held_is_fresh(thread)) {
-        mending.lost_privileges = !restore_privileges(thread);
-        return mending;
-    }
-    mending.in_call = held_call(thread, &call);
-    if (!mending.in_call)
+    if (held_is_fresh(thread))
+        return restore_privileges(thread);
+    if (!held_call(thread, &call))
         return mending;
     mending.was_blocking = call.result == -EINTR || (call.result <= -FIRST_RESTART_CODE &&
                                                      call.result >= -LAST_RESTART_CODE);

@@ -4,10 +4,10 @@
 #include "agentd/engine/ptrace_regs.h"
 
 struct mending {
-    bool in_call;
     bool was_blocking; /* the call had to be broken off, so the thread may have been asleep */
     bool lost_privileges;
-    uint64_t repeat_ns; /* about how long a call that starts over must be left in peace */
+    uint64_t
+        repeat_ns; /* if the call starts over: the least time that it should be left in peace */
 };
 
 struct mending mend(const struct held_thread *thread);

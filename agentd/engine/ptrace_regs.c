@@ -4,6 +4,7 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -94,8 +95,8 @@ static void set_call_number(const struct held_thread *thread, int number)
            &(struct iovec){&number, sizeof(number)});
 }
 
-/* The result has replaced it. The kernel keeps a copy, and shows that while there is a call. */
-static bool recover_first_argument(const struct held_thread *thread, struct held_call *call)
+/* For kernels before 5.3. Some later ones overwrite their copy when the call's number is set. */
+static bool first_argument_from_proc(const struct held_thread *thread, struct held_call *call)
 {
     char text[256], *at = text;
     set_call_number(thread, (int)call->number);
@@ -103,7 +104,21 @@ static bool recover_first_argument(const struct held_thread *thread, struct held
     set_call_number(thread, -1);
     bool shown = strtol(at, &at, 10) == call->number && at != text;
     call->arguments[0] = strtoull(at, NULL, 16);
-    return shown;
+    return shown && (int64_t)call->arguments[0] != call->result;
+}
+
+/* The result has replaced it. The kernel keeps a copy, which it shows at a stop for seccomp. */
+static bool recover_first_argument(const struct held_thread *thread, struct held_call *call)
+{
+    siginfo_t real, seccomp = {.si_signo = SIGTRAP, .si_code = SIGTRAP | PTRACE_EVENT_SECCOMP << 8};
+    struct __ptrace_syscall_info info = {0};
+    if (ptrace(PTRACE_GETSIGINFO, thread->tid, NULL, &real) < 0)
+        return false;
+    ptrace(PTRACE_SETSIGINFO, thread->tid, NULL, &seccomp);
+    bool known = ptrace(PTRACE_GET_SYSCALL_INFO, thread->tid, sizeof(info), &info) >= 0;
+    ptrace(PTRACE_SETSIGINFO, thread->tid, NULL, &real);
+    call->arguments[0] = info.seccomp.args[0];
+    return known ? info.op == PTRACE_SYSCALL_INFO_SECCOMP : first_argument_from_proc(thread, call);
 }
 
 /* Returning from a handler restores these same registers. Its frame is still below the stack. */

@@ -12,18 +12,24 @@ struct sampler {
     struct census *census;
     struct holder holder;
     uint64_t round_ns;     /* when this round began */
-    uint64_t interval_ns;  /* since the last round */
+    uint64_t interval_ns;  /* between rounds, on average */
     uint32_t samples;      /* in this round */
-    struct map left_alone; /* pids */
+    bool punctual;         /* it got a CPU as soon as it woke */
+    int own_times;         /* its schedstat */
+    struct map left_alone; /* by the start of their names */
     /* Called on the sampler's thread; it takes the error. */
     void (*complain)(struct sampler *sampler, struct error *error);
     uint8_t stack[WINDOW_LARGEST];
 };
 
+/* Every call comes from one thread. `census` and `complain` are the caller's to set. */
+MUST_USE struct error *sampler_init(struct sampler *sampler);
+void sampler_deinit(struct sampler *sampler);
+
 /* For a thread that has run lately, and whose stat has just been read. */
 void sampler_try(struct sampler *sampler, struct member *member, struct member_thread *thread,
                  const struct task_stat *stat);
-/* Sleeps until then, and lets go of any thread that stops late. */
+/* Sleeps until then, and samples any thread that stops late. */
 void sampler_wait(struct sampler *sampler, uint64_t until_ns);
 /* No later sample is to stand for the thread's time so far. */
 void sampler_forgive(struct member_thread *thread);

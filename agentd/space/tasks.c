@@ -27,6 +27,8 @@ static void add_mapping(struct tasks *tasks, struct process *process,
         tasks->mapped(tasks->context, process->space.pid, file->tid, region);
     struct mapping mapping = {region->start, region->end, region->offset,
                               binaries_open(tasks->binaries, file)};
+    if (!region->inode) /* for the vDSO, old kernels report its address */
+        mapping.offset = 0;
     if (!mapping.binary) {
         if (!process->anonymous)
             process->anonymous = binaries_add(

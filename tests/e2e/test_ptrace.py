@@ -64,8 +64,9 @@ def test_a_library_in_the_place_of_another(sonde, workload, spawn):
     assert seconds(folded, "main", "run", "in_b") == approx(0.3, abs=0.05)
 
 
-def test_time_in_a_system_call_is_under_its_caller(user_sonde, workload):
-    result = user_sonde.record(*PTRACE, "-F", 1000, "--", workload("engines/calls.c"), 1.5)
+@pytest.mark.parametrize("flags", [[], ["-DLONG"]], ids=["short", "long"])
+def test_time_in_a_system_call_is_under_its_caller(user_sonde, workload, flags):
+    result = user_sonde.record(*PTRACE, "-F", 1000, "--", workload("engines/calls.c", *flags), 1.5)
     reading = float(result.recording.stdout)
     assert result.folded().share("main", "fetch") == approx(reading, abs=0.06)
 
@@ -105,6 +106,11 @@ def test_an_epoll_server_sees_no_interruption(user_sonde, workload):
     assert result.recording.stdout == "0 interrupted, many served\n"
     folded = result.folded()
     assert split_of(folded, ["serve", "parse"], ["serve", "reply"]) == approx(0.75, abs=0.08)
+
+
+def test_a_thread_on_its_way_into_a_wait_is_not_woken(user_sonde, workload):
+    result = user_sonde.record(*FAST, "--", workload("engines/dozer.c"), 2)
+    assert result.recording.stdout == "0 wrong\n"
 
 
 def makes_progress(pid):

@@ -90,3 +90,48 @@ def test_tasks_through_the_collector_and_the_header(sonde, guest, workload):
         "loaded": 2,
         "brief thread": 3,
     }
+
+
+def build_and_put(guest, workload, source):
+    return guest.put(workload(source, cc=qemu.COMPILER))
+
+
+def test_a_user_at_paranoid_3_gets_ptrace_under_yama(sonde, guest, split):
+    guest.run("echo 1 >/proc/sys/kernel/yama/ptrace_scope")
+    command = ["sh", "-c", f"{split} 2; exit 4"]
+    result = sonde.record(*guest.arguments("user"), "--", *command, status=4)
+
+    summary, stacks = result.summary(), result.folded()
+    assert summary["engine"] == "ptrace"
+    assert "perf_event_paranoid is 3" in summary["engine_reason"]
+    assert summary["complete_stacks"] > 0.95
+    assert stacks.share("main", "outer_a", "hot_a") == pytest.approx(0.75, abs=0.04)
+
+
+@pytest.mark.parametrize("yama, engine", [(0, "ptrace"), (1, "proc")])
+def test_yama_decides_an_attach(sonde, guest, split, yama, engine):
+    guest.run(f"echo {yama} >/proc/sys/kernel/yama/ptrace_scope")
+    pid = int(guest.run(f"{split} 60 >/dev/null 2>&1 & echo $!", user="user"))
+    try:
+        summary = sonde.record(*guest.arguments("user"), "-p", pid, "-d", 0.3).summary()
+    finally:
+        guest.run(f"kill {pid}")
+    assert summary["engine"] == engine
+    assert summary["cpu_s"] > 0
+    assert (summary["samples"] == 0) == bool(yama)
+    assert ("kernel.yama.ptrace_scope=0" in summary["engine_reason"]) == bool(yama)
+
+
+def test_ptrace_restarts_the_calls_that_it_breaks_off(sonde, guest, workload):
+    fast = [*guest.arguments("user"), "-F", 1000, "--"]
+    server = build_and_put(guest, workload, "engines/server.c")
+    assert sonde.record(*fast, server, 0.05).recording.stdout.startswith("0 interrupted")
+    calls = build_and_put(guest, workload, "engines/calls.c")
+    assert sonde.record(*fast, calls, 0.05).folded().share("main", "fetch") > 0.2
+
+
+def test_ptrace_leaves_a_setuid_helper_its_privileges(sonde, guest, workload):
+    program = build_and_put(guest, workload, "engines/privileged.c")
+    guest.run(f"cp {program} /bin/helper && chmod 4755 /bin/helper")
+    result = sonde.record(*guest.arguments("user"), "-F", 1000, "--", program, "/bin/helper", 10)
+    assert result.recording.stdout == "0 failed\n"

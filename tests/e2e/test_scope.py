@@ -97,6 +97,13 @@ def test_a_cgroup_and_those_below_it(sonde, cgroup, spawn, copy_of_split):
     assert "no cgroup" in sonde("record", "--cgroup", "no/such", status=2).stderr
 
 
+def test_ptrace_follows_a_move_into_a_cgroup(sonde, cgroup, spawn, copy_of_split):
+    mover, _ = (spawn(copy_of_split(name), 60) for name in ("mover", "outside"))
+    with recording(sonde, "--engine", "ptrace", "--cgroup", cgroup, "-d", 1.5) as live:
+        (cgroup / "inner" / "cgroup.procs").write_text(str(mover.pid))
+        assert processes(live.finish()) == {"mover"}
+
+
 def test_a_container_from_its_host(sonde, spawn, workload, public_path):
     outside = shutil.copy("/bin/sleep", public_path / "program")
     script = f"mount -t tmpfs none {public_path}; cp {workload('split.c')} {outside}"

@@ -39,12 +39,12 @@ static inline __attribute__((always_inline)) void churn(unsigned long rounds)
 
 __attribute__((noipa)) void parse(void)
 {
-    churn(30000);
+    churn(240000);
 }
 
 __attribute__((noipa)) void reply(void)
 {
-    churn(10000);
+    churn(80000);
 }
 
 static void *serve(void *poller)
