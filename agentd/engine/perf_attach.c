@@ -70,7 +70,7 @@ static struct perf_event_attr attr_for_others(const struct attachment *attachmen
 {
     struct perf_event_attr attr = attachment->attr;
     attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 0;
-    attr.inherit_stat = attr.pinned = attr.exclude_idle = 0;
+    attr.pinned = attr.exclude_idle = 0;
     attr.sample_type |= PERF_SAMPLE_PERIOD;
     attr.freq = 1;
     attr.sample_freq = attachment->others_rate;
@@ -109,25 +109,8 @@ static struct error *open_on_each_cpu(struct progress *progress, uint32_t tid)
     return NULL;
 }
 
-/*
- * When a thread gives way to its child, the kernel may swap their events, and for `inherit_stat`
- * swaps the counts back in pairs, by their place in a list. A child's list is in another order than
- * they were opened in, so unlike events would trade counts. One that is not inherited stops the
- * swap.
- */
-static struct error *keep_apart_from_children(const struct attachment *attachment, uint32_t tid)
-{
-    struct perf_event_attr attr = attr_for_others(attachment);
-    attr.disabled = 1;
-    attr.inherit = attr.enable_on_exec = 0;
-    int fd = perf_open(&attr, tid, -1);
-    return fd < 0 ? error_errno("cannot open a perf event") : keeper_add(attachment->events, fd);
-}
-
 static struct error *attach_thread(struct progress *progress, struct candidate thread)
 {
-    if (!progress->attachment->wide && progress->attachment->others)
-        TRY(keep_apart_from_children(progress->attachment, thread.tid));
     if (!progress->attachment->wide)
         TRY(open_on_each_cpu(progress, thread.tid));
     struct queue *queue = progress->attachment->parser->queue;

@@ -107,7 +107,11 @@ static struct attachment plan_attachment(struct perf_engine *perf, uint32_t freq
     /* A fixed period: in frequency mode each new thread would begin with a burst of samples. */
     attachment.attr.sample_period = MAX(perf->source.per_second / frequency, 1);
     attachment.attr.sample_stack_user = window;
-    attachment.attr.inherit = attachment.attr.inherit_stat = !perf->wide;
+    /*
+     * Never `inherit_stat`: an exiting thread would write to the rings of other CPUs. A ring has no
+     * lock for that, and a collision silences it for good.
+     */
+    attachment.attr.inherit = !perf->wide;
     attachment.attr.exclude_idle = perf->wide && attachment.attr.type == PERF_TYPE_SOFTWARE;
     return attachment;
 }

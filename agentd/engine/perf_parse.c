@@ -150,6 +150,41 @@ static void parse_mapping(struct perf_parser *parser, struct ring_cursor *body,
     path[path_size] = '\0';
 }
 
+/* An exited thread's time can no longer be read, so it is added up from its turns on a CPU. */
+static void end_turn(struct perf_parser *parser, struct ring *ring, const struct record *record)
+{
+    struct map_slot *ran = ring->runner == record->tid ? map_find(&parser->ran, record->tid) : NULL;
+    if (ran && record->time_ns > ring->turn_since_ns)
+        ran->number += record->time_ns - ring->turn_since_ns;
+    ring->runner = 0;
+}
+
+static void follow_turns(struct perf_parser *parser, const struct ring_record *from,
+                         const struct record *record)
+{
+    uint32_t type = from->header.type;
+    if (type == PERF_RECORD_LOST)
+        from->ring->runner = 0;
+    if (type != PERF_RECORD_SWITCH && type != PERF_RECORD_SWITCH_CPU_WIDE)
+        return;
+    end_turn(parser, from->ring, record);
+    if (!(from->header.misc & PERF_RECORD_MISC_SWITCH_OUT)) {
+        from->ring->runner = record->tid;
+        from->ring->turn_since_ns = record->time_ns;
+    }
+}
+
+static void report_turns(struct perf_parser *parser, struct ring *ring, struct record *record)
+{
+    end_turn(parser, ring, record);
+    const struct map_slot *ran = map_find(&parser->ran, record->tid);
+    record->type = RECORD_RAN;
+    record->ran_ns = ran ? ran->number : 0;
+    if (record->ran_ns)
+        queue_add(parser->queue, record, 0);
+    map_remove(&parser->ran, record->tid);
+}
+
 static void parse_task(struct perf_parser *parser, struct ring_record *from, struct record *record)
 {
     struct {
@@ -162,6 +197,7 @@ static void parse_task(struct perf_parser *parser, struct ring_record *from, str
         record->type = RECORD_FORK;
         record->fork.parent_pid = task.parent_pid;
         record->fork.parent_tid = task.parent_tid;
+        map_put(&parser->ran, task.tid)->number = 0;
         if (parser->attaching && from->id.id >= parser->current.first_id)
             map_put(&parser->births, task.tid)->number = record->time_ns;
     } else {
@@ -172,6 +208,8 @@ static void parse_task(struct perf_parser *parser, struct ring_record *from, str
         }
     }
     queue_add(parser->queue, record, 0);
+    if (record->type == RECORD_EXIT)
+        report_turns(parser, from->ring, record);
 }
 
 /* One thread can rename another, so the ids in the body are the ones that count. */
@@ -224,6 +262,7 @@ void perf_parse(void *context, struct ring_record *from)
         .pid = from->id.pid, .tid = from->id.tid, .time_ns = from->id.time + offset};
     if (record.pid == parser->ignored_pid && from->header.type != PERF_RECORD_LOST)
         return;
+    follow_turns(parser, from, &record);
     switch (from->header.type) {
     case PERF_RECORD_SAMPLE:
         parse_sample(parser, from, &record);
@@ -237,13 +276,6 @@ void perf_parse(void *context, struct ring_record *from)
         break;
     case PERF_RECORD_COMM:
         parse_name(parser, from, &record);
-        break;
-    case PERF_RECORD_READ:
-        take_ids(&from->body, &record);
-        ring_skip(&from->body, sizeof(uint64_t)); /* the count */
-        record.type = RECORD_RAN;
-        record.ran_ns = ring_u64(&from->body);
-        queue_add(parser->queue, &record, 0);
         break;
     case PERF_RECORD_LOST:
         ring_skip(&from->body, sizeof(uint64_t)); /* the id */
@@ -268,6 +300,7 @@ void perf_parser_deinit(struct perf_parser *parser)
 {
     map_deinit(&parser->births);
     map_deinit(&parser->chosen);
+    map_deinit(&parser->ran);
     map_deinit(&parser->throttled);
     map_deinit(&parser->events);
 }

@@ -12,7 +12,7 @@ enum record_type {
     RECORD_NAME,
     RECORD_MAP,
     RECORD_EXIT,
-    RECORD_RAN, /* follows an exit, once for each CPU: the thread's time there */
+    RECORD_RAN, /* may follow an exit: all the thread's time on a CPU */
     RECORD_LOSS,
 };
 

@@ -420,7 +420,6 @@ struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *hea
     pipeline->tasks.binaries = &pipeline->binaries;
     pipeline->ledger =
         (struct ledger){.tasks = &pipeline->tasks,
-                        .cpus = setup->cpus,
                         .splits = engine->metric.per_second && !engine->kernel_sampled,
                         .report = charge,
                         .context = pipeline};

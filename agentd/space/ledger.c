@@ -45,16 +45,12 @@ static bool look(struct ledger *ledger, struct thread *thread)
     return true;
 }
 
-/*
- * At its exit the kernel gives the time of a thread whose events were inherited. With two sets of
- * events that is counted twice, and after a hand-over it is partial; then the samples have to do.
- */
+/* Where the engine could not tell all of an exited thread's time, its last samples have to do. */
 static void close_account(struct ledger *ledger, struct thread *thread)
 {
     const struct account *account = &thread->account;
     uint64_t total = account->sampled_ns;
-    if (!ledger->paused && account->ran_records <= ledger->cpus &&
-        account->ran_ns > account->reported_ns)
+    if (!ledger->paused && !account->interrupted && account->ran_ns > account->reported_ns)
         total = account->ran_ns - account->reported_ns;
     report(ledger, thread, total, ledger->splits ? excess(total, account->sampled_ns) : 0);
 }
@@ -97,7 +93,7 @@ void ledger_interrupt(struct ledger *ledger, bool paused)
     MAP_FOREACH(slot, &ledger->tasks->threads) {
         struct account *account = &((struct thread *)slot->pointer)->account;
         account->based = false;
-        account->ran_records = ledger->cpus + 1; /* its time at its exit includes the pause */
+        account->interrupted = true;
     }
 }
 

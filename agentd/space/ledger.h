@@ -11,7 +11,6 @@ typedef void cpu_time_fn(void *context, struct thread *thread, uint64_t total_ns
 
 struct ledger {
     struct tasks *tasks;
-    uint32_t cpus;
     bool splits; /* the time in the kernel is wanted too */
     bool paused;
     cpu_time_fn *report;

@@ -222,10 +222,8 @@ void tasks_apply(struct tasks *tasks, const struct record *record)
         tasks_mark_exited(tasks, find_thread(tasks, record->pid, record->tid));
         break;
     case RECORD_RAN:
-        if (known) {
-            known->account.ran_ns += record->ran_ns;
-            known->account.ran_records++;
-        }
+        if (known)
+            known->account.ran_ns = record->ran_ns;
         break;
     case RECORD_LOSS:
         if (record->loss.definitions) {

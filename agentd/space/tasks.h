@@ -25,8 +25,8 @@ struct account {
     uint64_t running_ns, system_ns;
     uint64_t reported_ns;
     uint64_t sampled_ns; /* since the last report */
-    uint64_t ran_ns;     /* the sum of its RECORD_RAN */
-    uint32_t ran_records;
+    uint64_t ran_ns;     /* from its RECORD_RAN */
+    bool interrupted;    /* by a pause, which that time would include */
 };
 
 struct thread {

@@ -47,8 +47,7 @@ static void assert_each_place_has_each_event_once(void)
     AUTO(map_deinit) struct map places = {0};
     size_t counts[KINDS] = {0};
     VEC_FOREACH(event, &machine.opened) {
-        if (!event->attr.inherit)
-            continue;
+        assert_false(event->attr.inherit_stat);
         uint64_t place = (uint64_t)event->tid << 32 | kind_of(event) << 16 | (uint64_t)event->cpu;
         assert_int_equal(map_put(&places, place)->number++, 0);
         assert_int_equal(event->ring, FIRST_OWNER + event->cpu);

@@ -6,7 +6,7 @@ struct bench {
     struct perf_source source;
     struct perf_parser parser;
     struct ring ring;
-    uint64_t samples, weight, lost, lost_since;
+    uint64_t samples, weight, lost, lost_since, ran;
     uint32_t stack_size;
     bool window_full;
     struct record_sample last;
@@ -61,6 +61,8 @@ static void tally(void *context, const struct record *record)
         bench->weight += record->sample.weight;
         bench->stack_size = record->sample.stack_size;
         bench->window_full = record->sample.window_full;
+    } else if (record->type == RECORD_RAN) {
+        bench->ran += record->ran_ns;
     } else if (record->type == RECORD_LOSS) {
         bench->lost += record->loss.samples;
         bench->lost_since = record->loss.since_ns;
@@ -109,6 +111,29 @@ static void a_thread_with_two_events_is_counted_once(void **state)
     add(bench, PERF_RECORD_EXIT, 11, 101, exit, sizeof(exit));
     add_sample(bench, 12, 102, 8, 8);
     assert_int_equal(consume(bench)->samples, 101);
+}
+
+static void add_switch(struct bench *bench, uint64_t time, uint16_t misc)
+{
+    struct ring_record record = {.ring = &bench->ring,
+                                 .header = {PERF_RECORD_SWITCH, misc, 0},
+                                 .id = {.pid = 7, .tid = 7, .time = time}};
+    queue_open(bench->parser.queue);
+    perf_parse(&bench->parser, &record);
+    queue_close(bench->parser.queue);
+}
+
+static void an_exited_thread_has_the_time_of_its_turns_once(void **state)
+{
+    uint32_t task[6] = {7, 1, 7, 1};
+    add(*state, PERF_RECORD_FORK, 1, 1, task, sizeof(task));
+    add_switch(*state, 10, 0);
+    add_switch(*state, 30, PERF_RECORD_MISC_SWITCH_OUT);
+    add_switch(*state, 30, PERF_RECORD_MISC_SWITCH_OUT);
+    add_switch(*state, 100, 0);
+    add(*state, PERF_RECORD_EXIT, 1, 105, task, sizeof(task));
+    add(*state, PERF_RECORD_EXIT, 2, 105, task, sizeof(task));
+    assert_int_equal(consume(*state)->ran, 25);
 }
 
 static void losses_are_counted_and_placed(void **state)
@@ -189,6 +214,7 @@ int main(void)
         TEST(keeps_only_the_valid_part_of_the_window),
         TEST(a_hand_over_counts_each_moment_once),
         TEST(a_thread_with_two_events_is_counted_once),
+        TEST(an_exited_thread_has_the_time_of_its_turns_once),
         TEST(losses_are_counted_and_placed),
         TEST(an_event_is_weighed_by_its_own_period_and_scale),
         TEST(a_load_has_its_latency_and_source),
