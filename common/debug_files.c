@@ -1,7 +1,7 @@
 #include "common/debug_files.h"
 
-#include "common/dwarf_unit.h"
 #include "common/io.h"
+#include "common/packed_section.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -14,7 +14,7 @@
 #define MAX_BUILD_ID 64
 /* Skeleton units are tiny, so more .debug_info than this is no use searching for them. */
 #define SKELETONS_LIMIT (8 * MIB)
-#define INFLATE_LIMIT (2 * MIB)
+#define INFLATE_LIMIT (64 * MIB)
 
 static bool has_section(Elf *elf, const char *name)
 {
@@ -32,7 +32,7 @@ bool debug_link_separate(Elf *binary, struct debug_link *link)
 /* The standard form of dwz's link. Both files have the section, with the same checksum. */
 static struct cursor supplement_id(Elf *elf, bool of_supplement, const char **name)
 {
-    struct cursor bytes = elf_section_bytes(elf, ".debug_sup", INFLATE_LIMIT);
+    struct cursor bytes = elf_section_bytes(elf, ".debug_sup");
     cursor_u16(&bytes);
     bool is_supplement = cursor_u8(&bytes);
     *name = cursor_string(&bytes);
@@ -42,49 +42,74 @@ static struct cursor supplement_id(Elf *elf, bool of_supplement, const char **na
 bool debug_link_shared(Elf *dwarf, struct debug_link *link)
 {
     *link = (struct debug_link){DEBUG_SHARED, dwarf,
-                                .build_id = elf_section_bytes(dwarf, ".gnu_debugaltlink", 0)};
+                                .build_id = elf_section_bytes(dwarf, ".gnu_debugaltlink")};
     link->name = cursor_string(&link->build_id);
     if (!cursor_left(&link->build_id))
         link->build_id = supplement_id(dwarf, false, &link->name);
     return cursor_left(&link->build_id);
 }
 
-static struct dw_file roots_of(Elf *elf, bool split)
+void unit_roots_deinit(struct unit_roots *roots)
 {
-    struct dw_file file = {0};
-    for (enum dw_section section = 0; section < SECTION_ADDR; section++)
-        file.sections[section] =
-            elf_section_bytes(elf, dw_section_name(section, split).text, INFLATE_LIMIT);
-    return file;
+    for (size_t i = 0; i < COUNT_OF(roots->buffers); i++)
+        free(roots->buffers[i]);
+}
+
+/* Reads the sections from `first` to `last`, less those that it has. */
+static void roots_read(struct unit_roots *roots, bool split, enum dw_section first,
+                       enum dw_section last)
+{
+    for (enum dw_section i = first; i <= last; i++) {
+        if (roots->tried & 1U << i)
+            continue;
+        roots->tried |= 1U << i;
+        roots->file.sections[i] =
+            packed_section_read(packed_section_find(roots->elf, dw_section_name(i, split).text),
+                                INFLATE_LIMIT, &roots->buffers[i]);
+    }
 }
 
 static bool may_have_skeletons(Elf *dwarf)
 {
-    if (!has_section(dwarf, ".debug_addr"))
-        return false;
-    struct cursor units = elf_section_bytes(dwarf, ".debug_info", INFLATE_LIMIT);
-    return cursor_left(&units) &&
-           (cursor_left(&units) <= SKELETONS_LIMIT || has_section(dwarf, ".debug_gnu_pubnames"));
+    return packed_section_find(dwarf, ".debug_addr").size &&
+           (packed_section_find(dwarf, ".debug_info").size <= SKELETONS_LIMIT ||
+            packed_section_find(dwarf, ".debug_gnu_pubnames").size);
 }
 
-bool debug_link_split(Elf *dwarf, uint64_t *position, struct debug_link *link)
+bool debug_link_split(struct unit_roots *roots, struct debug_link *link)
 {
-    if (!may_have_skeletons(dwarf))
+    if (!roots->tried && !may_have_skeletons(roots->elf))
         return false;
-    struct dw_file file = roots_of(dwarf, false);
-    for (struct dw_unit header; dw_unit_peek(&file, *position, &header);) {
-        *position = header.end;
+    roots_read(roots, false, SECTION_INFO, SECTION_ABBREV);
+    for (struct dw_unit header; dw_unit_peek(&roots->file, roots->position, &header);) {
+        roots->position = header.end;
         if (header.version == 5 && header.type != DW_UT_skeleton)
             continue;
         AUTO(dw_unit_deinit) struct dw_unit unit;
-        if (!dw_unit_init(&file, header.offset, &unit) || !unit.split_id)
+        if (!dw_unit_init(&roots->file, header.offset, &unit) || !unit.split_id)
             continue;
+        roots_read(roots, false, SECTION_STR, SECTION_STR_OFFSETS);
         *link = (struct debug_link){
-            DEBUG_SPLIT, dwarf, .name = dw_string(&unit, unit.root.at[AT_DWO_NAME]),
+            DEBUG_SPLIT, roots->elf, .name = dw_string(&unit, unit.root.at[AT_DWO_NAME]),
             .directory = dw_string(&unit, unit.root.at[AT_COMP_DIR]), .split_id = unit.split_id};
         return true;
     }
     return false;
+}
+
+static const char *split_mismatch(const struct debug_link *link, Elf *candidate)
+{
+    static const char *const differs = "it is from another build (its unit's id differs)";
+    AUTO(unit_roots_deinit) struct unit_roots roots = {.elf = candidate};
+    /* A package is asked about each of its units, and its index can answer. */
+    roots_read(&roots, true, SECTION_CU_INDEX, SECTION_CU_INDEX);
+    if (cursor_left(&roots.file.sections[SECTION_CU_INDEX]))
+        return dw_narrow_package(&roots.file, link->split_id) ? NULL : differs;
+    roots_read(&roots, true, SECTION_INFO, SECTION_ABBREV);
+    if (!cursor_left(&roots.file.sections[SECTION_INFO]))
+        return "it has no split DWARF that can be read; decompress it if it is compressed";
+    AUTO(dw_unit_deinit) struct dw_unit unit;
+    return dw_split_unit_init(&roots.file, link->split_id, &unit) ? NULL : differs;
 }
 
 static bool same_id(struct cursor a, struct cursor b)
@@ -117,13 +142,7 @@ const char *debug_link_mismatch(const struct debug_link *link, Elf *candidate)
                     same_id(link->build_id, supplement_id(candidate, true, &name));
         return same ? NULL : "it is from another build (its build-id differs)";
     }
-    struct dw_file file = roots_of(candidate, true);
-    if (!cursor_left(&file.sections[SECTION_INFO]))
-        return "it has no split DWARF that can be read; decompress it if it is compressed";
-    AUTO(dw_unit_deinit) struct dw_unit unit;
-    return dw_split_unit_init(&file, link->split_id, &unit)
-               ? NULL
-               : "it is from another build (its unit's id differs)";
+    return split_mismatch(link, candidate);
 }
 
 static uint32_t crc_of_file(int fd)
@@ -278,7 +297,8 @@ char *debug_files_find(int root, const char *path, int fd, debug_file_fn *found,
     Elf *dwarf = separate.elf ?: binary;
     if (debug_link_shared(dwarf, &link))
         find_and_report(&reporter, &link, separate.path ?: path, &latest);
-    for (uint64_t position = 0; debug_link_split(dwarf, &position, &link);) {
+    AUTO(unit_roots_deinit) struct unit_roots skeletons = {.elf = dwarf};
+    while (debug_link_split(&skeletons, &link)) {
         if (find_and_report(&reporter, &link, path, &latest) &&
             has_section(latest.elf, ".debug_cu_index"))
             break;

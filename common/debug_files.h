@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/elf_file.h"
+#include "common/dwarf_unit.h"
 
 /* Called with each file that was found and that belongs to the binary. It owns `fd`. */
 typedef void debug_file_fn(void *context, const char *path, int fd);
@@ -39,8 +39,19 @@ struct debug_link {
 /* Each is false if there is no such file to look for. `dwarf` is whichever file has the DWARF. */
 bool debug_link_separate(Elf *binary, struct debug_link *link);
 bool debug_link_shared(Elf *dwarf, struct debug_link *link);
-/* Gives the next split unit's link. `*position` starts at 0. */
-bool debug_link_split(Elf *dwarf, uint64_t *position, struct debug_link *link);
+
+/* As much of a file's DWARF as the roots of its units have needed. Start with only `elf` set. */
+struct unit_roots {
+    Elf *elf;
+    struct dw_file file;
+    void *buffers[SECTION_COUNT];
+    unsigned tried; /* a bit for each section */
+    uint64_t position;
+};
+
+/* Gives the next split unit's link, which lasts as long as `roots`. */
+bool debug_link_split(struct unit_roots *roots, struct debug_link *link);
+void unit_roots_deinit(struct unit_roots *roots);
 
 /* Why `candidate` is not the file that the link means; "" if it only adds nothing; else NULL. */
 const char *debug_link_mismatch(const struct debug_link *link, Elf *candidate);

@@ -303,8 +303,7 @@ static enum dw_section section_of_column(uint32_t column, uint16_t index_version
     }
 }
 
-/* A package's index says which part of each section belongs to each unit. */
-static bool narrow_package(struct dw_file *file, uint64_t id)
+bool dw_narrow_package(struct dw_file *file, uint64_t id)
 {
     struct cursor index = file->sections[SECTION_CU_INDEX];
     uint16_t version = (uint16_t)cursor_u32(&index);
@@ -331,7 +330,7 @@ static bool narrow_package(struct dw_file *file, uint64_t id)
 bool dw_split_unit_init(struct dw_file *file, uint64_t id, struct dw_unit *unit)
 {
     *unit = (struct dw_unit){0};
-    if (cursor_left(&file->sections[SECTION_CU_INDEX]) && !narrow_package(file, id))
+    if (cursor_left(&file->sections[SECTION_CU_INDEX]) && !dw_narrow_package(file, id))
         return false;
     for (uint64_t offset = 0; dw_unit_init(file, offset, unit); offset = unit->end) {
         if (unit->split_id == id) {

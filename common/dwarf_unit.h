@@ -17,7 +17,7 @@ enum dw_section {
     SECTION_LINE_STR,
     SECTION_STR_OFFSETS,
     SECTION_CU_INDEX,
-    SECTION_ADDR, /* from here on, a unit's root and its names can be read without them */
+    SECTION_ADDR,
     SECTION_RANGES,
     SECTION_RNGLISTS,
     SECTION_LINE,
@@ -99,6 +99,8 @@ bool dw_unit_init(const struct dw_file *file, uint64_t offset, struct dw_unit *u
 void dw_unit_deinit(struct dw_unit *unit);
 /* The same for the unit with that id in a .dwo or .dwp file. It narrows `file` to that unit. */
 bool dw_split_unit_init(struct dw_file *file, uint64_t id, struct dw_unit *unit);
+/* Cuts each section of a .dwp file to that unit's part. False if its index lacks the unit. */
+bool dw_narrow_package(struct dw_file *file, uint64_t id);
 
 /* Steps over a length field and what it covers, which it returns. */
 struct cursor dw_take_block(struct cursor *bytes, uint8_t *offset_size);

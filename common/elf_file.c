@@ -102,17 +102,11 @@ struct cursor elf_section_stored(Elf *elf, const GElf_Shdr *header)
     return elf_bytes(elf, header->sh_offset, header->sh_type == SHT_NOBITS ? 0 : header->sh_size);
 }
 
-struct cursor elf_section_bytes(Elf *elf, const char *name, size_t inflate_limit)
+struct cursor elf_section_bytes(Elf *elf, const char *name)
 {
     GElf_Shdr header;
-    GElf_Chdr compression;
-    Elf_Scn *section = elf_section(elf, name, &header);
-    if (section && (header.sh_flags & SHF_COMPRESSED) &&
-        (!gelf_getchdr(section, &compression) || compression.ch_size > inflate_limit ||
-         elf_compress(section, 0, 0) < 0))
-        section = NULL;
-    Elf_Data *data = elf_rawdata(section, NULL);
-    return data && data->d_buf ? cursor_over(data->d_buf, data->d_size) : cursor_over(NULL, 0);
+    bool is_plain = elf_section(elf, name, &header) && !(header.sh_flags & SHF_COMPRESSED);
+    return is_plain ? elf_section_stored(elf, &header) : cursor_over(NULL, 0);
 }
 
 bool elf_has_dwarf(Elf *elf)
@@ -144,7 +138,7 @@ static struct cursor build_id_among(struct cursor notes, uint64_t alignment)
 struct cursor elf_build_id(Elf *elf)
 {
     /* A debug file's segments can be stale, and a binary can have lost its sections. */
-    struct cursor id = elf_section_bytes(elf, ".note.gnu.build-id", 0);
+    struct cursor id = elf_section_bytes(elf, ".note.gnu.build-id");
     id = build_id_among(id, 4);
     GElf_Phdr notes;
     for (size_t index = 0; !cursor_left(&id) && elf_next_segment(elf, PT_NOTE, &index, &notes);)
@@ -154,7 +148,7 @@ struct cursor elf_build_id(Elf *elf)
 
 const char *elf_debuglink(Elf *elf, uint32_t *crc)
 {
-    struct cursor link = elf_section_bytes(elf, ".gnu_debuglink", 0);
+    struct cursor link = elf_section_bytes(elf, ".gnu_debuglink");
     const char *name = cursor_string(&link);
     cursor_take(&link, 3 - strlen(name) % 4);
     *crc = cursor_u32(&link);

@@ -31,11 +31,8 @@ Elf_Scn *elf_next_section(Elf *elf, Elf_Scn *section, GElf_Shdr *header, const c
 Elf_Scn *elf_section(Elf *elf, const char *name, GElf_Shdr *header);
 /* A section's bytes as they are stored, compressed or not. */
 struct cursor elf_section_stored(Elf *elf, const GElf_Shdr *header);
-/*
- * A section's bytes, inflated if need be; empty if that would take more than `inflate_limit`.
- * Inflating changes the section's header, which is then no use to elf_section_stored().
- */
-struct cursor elf_section_bytes(Elf *elf, const char *name, size_t inflate_limit);
+/* The same by name; empty if it is compressed. See packed_section.h for those that may be. */
+struct cursor elf_section_bytes(Elf *elf, const char *name);
 /* Whether it has the entries of DWARF, in any compression. */
 bool elf_has_dwarf(Elf *elf);
 

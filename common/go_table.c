@@ -26,7 +26,7 @@ static uint64_t pointer_at(const struct go_table *table, uint64_t address)
     uint64_t place, value = cursor_word(&bytes, table->word_size);
     if (value)
         return value;
-    struct cursor relocations = elf_section_bytes(table->elf, ".rela.dyn", 0);
+    struct cursor relocations = elf_section_bytes(table->elf, ".rela.dyn");
     while (next_relocation(&relocations, &place, &value)) {
         if (place == address)
             return value;
@@ -55,7 +55,7 @@ static uint64_t find_module(const struct go_table *table)
             module_field(table, at, MODULE_NAMES) == names)
             return at;
     }
-    struct cursor relocations = elf_section_bytes(table->elf, ".rela.dyn", 0);
+    struct cursor relocations = elf_section_bytes(table->elf, ".rela.dyn");
     for (uint64_t place, value; next_relocation(&relocations, &place, &value);) {
         if (value == table->address && place - header.sh_addr < header.sh_size)
             return place;

@@ -6,6 +6,7 @@
  */
 #include "agentd/unwind/cfi_source.h"
 
+#include "common/packed_section.h"
 #include "common/vec.h"
 
 #include <dwarf.h>
@@ -177,11 +178,13 @@ void cfi_source_init_eh_frame(struct cfi_source *source, Elf *elf, int fd)
 
 void cfi_source_init_debug_frame(struct cfi_source *source, int fd)
 {
-    /* An Elf of its own, which takes the inflated bytes with it when it closes. */
+    /* An Elf of its own, which takes the pages that were read with it when it closes. */
     AUTO(elf_close) Elf *elf = elf_open(fd);
     if (gelf_getclass(elf) != ELFCLASS64)
         return;
-    struct cursor entries = elf_section_bytes(elf, ".debug_frame", DEBUG_FRAME_LIMIT);
+    AUTO_FREE void *inflated = NULL;
+    struct cursor entries =
+        packed_section_read(packed_section_find(elf, ".debug_frame"), DEBUG_FRAME_LIMIT, &inflated);
     size_t size = cursor_left(&entries);
     uint8_t *room =
         size <= DEBUG_FRAME_LIMIT ? create_image(source, elf, entries, 0, 0, false) : NULL;

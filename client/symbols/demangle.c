@@ -66,6 +66,37 @@ static void collect(const char *piece, size_t length, void *context)
     g_string_append_len(output->text, piece, (gssize)length);
 }
 
+/*
+ * libiberty gives up on an identifier of Rust's older mangling at the first character that is not
+ * ASCII, and prints the rest of it with its escapes.
+ */
+static void finish_rust_escapes(GString *text)
+{
+    static const char *const escapes[][2] = {{"$C$", ","},  {"$SP$", "@"}, {"$BP$", "*"},
+                                             {"$RF$", "&"}, {"$LT$", "<"}, {"$GT$", ">"},
+                                             {"$LP$", "("}, {"$RP$", ")"}, {"..", "::"}};
+    const char *first = strchr(text->str, '$');
+    if (!first)
+        return;
+    g_autofree char *rest = g_strdup(first);
+    g_string_truncate(text, (size_t)(first - text->str));
+    for (const char *at = rest; *at;) {
+        size_t i = 0, digits = g_str_has_prefix(at, "$u") ? strspn(at + 2, "0123456789abcdef") : 0;
+        while (i < COUNT_OF(escapes) && !g_str_has_prefix(at, escapes[i][0]))
+            i++;
+        gunichar code = digits && digits <= 6 ? (gunichar)strtoul(at + 2, NULL, 16) : 0;
+        if (i < COUNT_OF(escapes)) {
+            g_string_append(text, escapes[i][1]);
+            at += strlen(escapes[i][0]);
+        } else if (code && at[2 + digits] == '$' && g_unichar_validate(code)) {
+            g_string_append_unichar(text, code);
+            at += digits + strlen("$u$");
+        } else {
+            g_string_append_c(text, *at++);
+        }
+    }
+}
+
 static bool demangle_into(GString *text, const char *symbol, int detail)
 {
     g_string_truncate(text, 0);
@@ -73,8 +104,11 @@ static bool demangle_into(GString *text, const char *symbol, int detail)
     if (setjmp(output.too_long))
         return false;
     /* Rust's older mangling is valid C++ too, so it goes first. */
-    if (rust_demangle_callback(symbol, DMGL_NO_OPTS, collect, &output))
+    if (rust_demangle_callback(symbol, DMGL_NO_OPTS, collect, &output)) {
+        if (symbol[1] == 'Z')
+            finish_rust_escapes(text);
         return true;
+    }
     g_string_truncate(text, 0);
     /* The library's own limit is on length, and refuses many real templates. */
     int options = detail | DMGL_ANSI | DMGL_RET_DROP | DMGL_NO_RECURSE_LIMIT;

@@ -250,7 +250,8 @@ static void follow_links(struct gathering *gathering)
     sources->dwarf = sources->separate ?: sources->binary;
     if (debug_link_shared(sources->dwarf, &link))
         sources->shared = follow(gathering, &link);
-    for (uint64_t position = 0; debug_link_split(sources->dwarf, &position, &link);) {
+    AUTO(unit_roots_deinit) struct unit_roots skeletons = {.elf = sources->dwarf};
+    while (debug_link_split(&skeletons, &link)) {
         if (link.split_id != UINT64_MAX)
             map_put(&sources->splits, link.split_id)->pointer = follow(gathering, &link);
     }

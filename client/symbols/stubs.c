@@ -171,7 +171,7 @@ static uint64_t slot_base(Elf *elf)
 {
     GElf_Shdr header;
     /* mold, which signs its work, counts from the other table. */
-    struct cursor comment = elf_section_bytes(elf, ".comment", 0);
+    struct cursor comment = elf_section_bytes(elf, ".comment");
     bool by_mold = cursor_left(&comment) && memmem(comment.at, cursor_left(&comment), "mold ", 5);
     return (!by_mold && elf_section(elf, ".got.plt", &header)) || elf_section(elf, ".got", &header)
                ? header.sh_addr
@@ -225,7 +225,7 @@ void stubs_name_plt(Elf *elf, struct table *outline, span_list *named)
 
 static bool is_vdso(Elf *elf)
 {
-    struct cursor names = elf_section_bytes(elf, ".dynstr", 0);
+    struct cursor names = elf_section_bytes(elf, ".dynstr");
     while (cursor_left(&names) && cursor_left(&names) < 4 * KIB) {
         const char *name = cursor_string(&names);
         if (strcmp(name, "linux-vdso.so.1") == 0 || strcmp(name, "linux-gate.so.1") == 0)

@@ -54,6 +54,7 @@ def split_off(program, name="program.debug", link=True):
         "gcc -flto -fno-ipa-cp",
         "gcc -gsplit-dwarf",
         "gcc -gsplit-dwarf -gdwarf-4 -gz",
+        "gcc -gsplit-dwarf -gz=zlib-gnu",
         "gcc -fuse-ld=gold -ffunction-sections -Wl,--gc-sections",
         "gcc -fuse-ld=mold",
         "gcc -m32 -idirafter /usr/include/x86_64-linux-gnu",
@@ -84,6 +85,17 @@ def test_a_package_of_split_dwarf(tmp_path, recipe):
     assert ".dwo" in without.advice and {"hot", "outer"} <= functions(without)
     (tmp_path / "package").rename(tmp_path / "program.dwp")
     assert CHAIN_FRAMES <= frames(symbolize(program, code(program)))
+
+
+@pytest.mark.parametrize("version", ["-gdwarf-4", "-gdwarf-5"])
+def test_split_dwarf_with_type_units(tmp_path, version):
+    chains = []
+    for flags in [], ["-gsplit-dwarf", "-fdebug-types-section"]:
+        program = build(tmp_path, version, *flags, cc="g++", sources=[SOURCES / "templates.cc"])
+        naming = symbolize(program, text_sample(program, 1000))
+        assert naming.advice == ""
+        chains.append([[(frame.file, frame.line) for frame in chain] for chain in naming.chains])
+    assert chains[0] == chains[1]
 
 
 @pytest.mark.parametrize("flags", [[], ["--dwarf-5"]], ids=["gnu", "standard"])

@@ -60,6 +60,21 @@ def test_debug_files_on_the_target_are_archived(sonde, stripped, tmp_path, form)
     assert result.folded().share(*NAMED) > 0.8
 
 
+@pytest.mark.parametrize("method", ["zlib", "zstd"])
+def test_large_compressed_split_dwarf_is_archived(sonde, tmp_path, method):
+    members = "".join(f"m{n:x}={n * 40503 % 65521}," for n in range(400_000))
+    (tmp_path / "large.h").write_text(f"enum large {{{members}}};")
+    flags = "-O2", "-g", "-gsplit-dwarf", "-fno-eliminate-unused-debug-types"
+    run("gcc", *flags, "-include", "large.h", "-c", SOURCES / "chain.c", cwd=tmp_path)
+    run("gcc", *flags, "chain.o", SOURCES / "library.c", "-o", "chain", cwd=tmp_path)
+    for file in tmp_path / "chain", *tmp_path.glob("*.dwo"):
+        run("objcopy", f"--compress-debug-sections={method}", file)
+    result = sonde.record("--no-finalize", "--", tmp_path / "chain", SECONDS)
+    for file in tmp_path.glob("chain*"):
+        file.unlink()
+    assert result.folded().share(*NAMED) > 0.8
+
+
 def test_the_target_says_why_it_refuses_a_debug_file(sonde, stripped, tmp_path):
     shutil.copy("/bin/true", tmp_path / "chain.debug")
     result = sonde.record("--no-finalize", "--", stripped, SECONDS)

@@ -55,6 +55,7 @@ def assert_whole(result, *chain, root="_start"):
         ("gcc", ["-Wl,--no-eh-frame-hdr"]),
         ("gcc", [*NO_TABLES]),
         ("gcc", [*NO_TABLES, "-gz"]),
+        ("gcc", [*NO_TABLES, "-Wl,--compress-debug-sections=zstd"]),
         ("gcc", [*NO_TABLES, "-g0", "-fno-omit-frame-pointer"]),
         ("gcc", [*NO_TABLES, "-g0", "-fno-omit-frame-pointer", "-O0"]),
         ("gcc", [*NO_TABLES, "-g0"]),
