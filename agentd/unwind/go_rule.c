@@ -19,7 +19,7 @@ static const struct {
 };
 
 bool go_rule(const struct go_table *table, const struct arch *arch, uint64_t address,
-             struct rule *rule)
+             bool after_call, struct rule *rule)
 {
     struct go_function function;
     if (!go_function_find(table, address, &function))
@@ -37,6 +37,9 @@ bool go_rule(const struct go_table *table, const struct arch *arch, uint64_t add
             rule->flags = special_functions[i].flags;
         }
     }
+    /* It parks its caller and restarts the system stack, so the scheduler has no other caller. */
+    if (after_call && strcmp(function.name, "runtime.mcall") == 0)
+        rule->kind = RULE_ROOT;
     /* With a link register, a function that has a frame keeps it in the lowest word. */
     if (rule->cfa_offset == 0)
         rule->kept = REGISTER_BIT(arch->link);

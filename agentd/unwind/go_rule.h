@@ -6,4 +6,4 @@
 
 /* False outside Go code. */
 bool go_rule(const struct go_table *table, const struct arch *arch, uint64_t address,
-             struct rule *rule);
+             bool after_call, struct rule *rule);

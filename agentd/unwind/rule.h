@@ -23,6 +23,7 @@ enum rule_flag {
     RULE_TRAMPOLINE = 4,  /* a return address here was planted, and follows no call */
     RULE_AFTER_CLONE = 8, /* a root, if the system call's result is 0 */
     RULE_LOOSE_SP = 16,   /* the caller's stack pointer is at the CFA or above it */
+    RULE_PAST_END = 32,   /* the pc follows the system call that is its function's last act */
 };
 
 /* It has no padding, so that equal rules are equal bytes. */

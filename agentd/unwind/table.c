@@ -115,8 +115,8 @@ const struct rule *table_set_rule(struct unwind_table *table, uint64_t place, bo
 }
 
 /* `*ends` says whether the rule stops holding straight after the address. */
-static bool rule_from_tables(struct unwind_table *table, uint64_t address, struct rule *rule,
-                             bool *ends)
+static bool rule_from_tables(struct unwind_table *table, uint64_t address, bool after_call,
+                             struct rule *rule, bool *ends)
 {
     const struct arch *arch = table->code.arch;
     uint64_t end = 0;
@@ -129,7 +129,7 @@ static bool rule_from_tables(struct unwind_table *table, uint64_t address, struc
             cfi_source_init_debug_frame(&table->debug_frame, table->binary->fd);
     }
     found = found || cfi_rule(cfi_source_use(&table->debug_frame), arch, address, rule, &end) ||
-            (table->is_go && go_rule(&table->go, arch, address, rule));
+            (table->is_go && go_rule(&table->go, arch, address, after_call, rule));
     *ends = end == address + 1;
     return found;
 }
@@ -190,14 +190,18 @@ static struct rule derive_rule(struct unwind_table *table, uint64_t place, bool 
     bool ends;
     if (!elf_offset_to_address(table->elf, place - after_call, &address))
         return rule;
-    bool covered = rule_from_tables(table, address, &rule, &ends);
+    bool covered = rule_from_tables(table, address, after_call, &rule, &ends);
     /* Reading code costs a page fault, so look for a landmark only where one can be. */
     bool may_be_planted = (after_call && ends) || (rule.flags & RULE_TRAMPOLINE);
     if (!table->code.arch->decode || (covered && !may_be_planted))
         return rule;
     enum landmark landmark = code_landmark(&table->code, place);
-    if (landmark == LANDMARK_SIGRETURN)
-        return (struct rule){.kind = RULE_SIGNAL, .flags = RULE_TRAMPOLINE | RULE_INTERRUPTS};
+    if (landmark == LANDMARK_SIGRETURN) {
+        bool goes_on = code_landmark(&table->code, place + 1) == LANDMARK_SIGRETURN;
+        return (struct rule){.kind = RULE_SIGNAL,
+                             .flags =
+                                 RULE_INTERRUPTS | (goes_on ? RULE_TRAMPOLINE : RULE_PAST_END)};
+    }
     if (landmark == LANDMARK_CONTEXT_START)
         return (struct rule){.kind = RULE_ROOT, .flags = RULE_TRAMPOLINE};
     return covered ? rule

@@ -194,7 +194,8 @@ static Pb__StackEnd walk_frames(struct walk *walk, struct unwind_output *output)
             break;
         }
         const struct rule *rule = rule_for(walk);
-        bool called = walk->after_call && !(rule && (rule->flags & RULE_TRAMPOLINE));
+        uint8_t flags = rule ? rule->flags : 0;
+        bool called = (walk->after_call && !(flags & RULE_TRAMPOLINE)) || (flags & RULE_PAST_END);
         output->frames[count++] =
             (struct frame){walk->site.mapping->binary, walk->site.place - called};
         if (walk->site.table)

@@ -126,6 +126,14 @@ def test_nested_signal_handlers(sonde, shapes, cc):
             assert stack[stack.index(handler) - 1] in ("__restore_rt", "__kernel_rt_sigreturn")
 
 
+@pytest.mark.parametrize("cc", ["gcc", "musl-gcc"])
+def test_the_return_from_a_handler_is_named(sonde, workload, cc):
+    stacks = sonde.record("--", workload("stacks/raise.c", "-static", cc=cc)).folded()
+    returns = [stack for stack in stacks if any("sys_rt_sigreturn" in frame for frame in stack)]
+    assert any({"__restore_rt", "__kernel_rt_sigreturn"} & set(stack) for stack in returns)
+    assert not any("+0x" in frame for stack in returns for frame in stack)
+
+
 def test_a_handler_on_its_own_stack(sonde, shapes):
     result = sonde.record("--", shapes("-static"), "altstack")
     for stack in under(user_stacks(result), "hot"):
@@ -163,6 +171,14 @@ def test_go(sonde, tmp_path, tmp_path_factory, flags):
     subprocess.run(command, check=True, env=environment)
     result = sonde.record("--", tmp_path / "chain")
     assert_whole(result, "runtime.main", "main.main", "main.outer", "main.hot", root="goexit")
+
+
+def test_the_scheduler_of_go_starts_at_mcall(sonde, tmp_path, tmp_path_factory):
+    environment = {**sonde.environment, "GOCACHE": str(tmp_path_factory.getbasetemp() / "go")}
+    command = ["go", "build", "-o", tmp_path / "yield", STACKS / "yield.go"]
+    subprocess.run(command, check=True, env=environment)
+    stacks = user_stacks(sonde.record("--", tmp_path / "yield")).through("runtime.schedule")
+    assert stacks.share("runtime.mcall") > 0.5 and stacks.share("[truncated]") < 0.02
 
 
 @X86_64
