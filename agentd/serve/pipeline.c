@@ -328,6 +328,12 @@ void pipeline_stop(struct pipeline *pipeline, uint64_t total_cpu_ns)
     if (pipeline->setup.plan.scope.children && !steering_has_paused(pipeline->steering))
         pipeline->uncharged_ns += total_cpu_ns - MIN(total_cpu_ns, pipeline->charged_ns);
     charge_the_rest(pipeline);
+    const struct process *left = tasks_survivor(&pipeline->tasks);
+    if (left && !pipeline_has_roots(pipeline))
+        engine_notice(&pipeline->setup.plan,
+                      "the recording ended with the program, which left %s running; to record "
+                      "that, attach with -p %u",
+                      left->name, left->space.pid);
     send_batch(pipeline);
 }
 

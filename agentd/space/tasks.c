@@ -264,6 +264,17 @@ void tasks_list(const struct tasks *tasks, bool ended, id_list *pids)
     }
 }
 
+const struct process *tasks_survivor(const struct tasks *tasks)
+{
+    const struct process *first = NULL;
+    MAP_FOREACH(slot, &tasks->processes) {
+        const struct process *process = slot->pointer;
+        if (process->living && !process->root && (!first || process->space.pid < first->space.pid))
+            first = process;
+    }
+    return first;
+}
+
 void tasks_deinit(struct tasks *tasks)
 {
     MAP_FOREACH(slot, &tasks->threads)

@@ -64,4 +64,6 @@ void tasks_mark_exited(struct tasks *tasks, struct thread *thread);
 void tasks_retire(struct tasks *tasks, struct thread *thread);
 /* Appends the living processes, and with `ended` those whose time has yet to be reported. */
 void tasks_list(const struct tasks *tasks, bool ended, id_list *pids);
+/* Of the living processes that the user did not name, the one with the lowest pid; or NULL. */
+const struct process *tasks_survivor(const struct tasks *tasks);
 void tasks_deinit(struct tasks *tasks);

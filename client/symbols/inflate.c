@@ -20,9 +20,10 @@ static struct cursor read_deflated(struct packed_section section, void **buffer)
 {
     struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
     *buffer = g_try_malloc(section.size);
-    bool done = inflater && *buffer &&
-                libdeflate_zlib_decompress(inflater, section.stored.at, cursor_left(&section.stored),
-                                           *buffer, section.size, NULL) == LIBDEFLATE_SUCCESS;
+    bool done =
+        inflater && *buffer &&
+        libdeflate_zlib_decompress(inflater, section.stored.at, cursor_left(&section.stored),
+                                   *buffer, section.size, NULL) == LIBDEFLATE_SUCCESS;
     libdeflate_free_decompressor(inflater);
     return cursor_over(*buffer, done ? section.size : 0);
 }

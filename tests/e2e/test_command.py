@@ -72,7 +72,9 @@ def test_an_unread_output_holds_up_no_samples(sonde, sshd, workload):
 
 
 def test_a_daemon_left_behind_is_not_waited_for(sonde, sshd):
-    daemon = psutil.Process(int(run(sonde, sshd.arguments, "sleep 100 & echo $!").stdout))
+    done = sonde.record(*sshd.arguments, "--", "sh", "-c", "sleep 100 & echo $!").recording
+    daemon = psutil.Process(int(done.stdout))
+    assert f"attach with -p {daemon.pid}" in done.stderr
     assert not has_ended(daemon)
     daemon.kill()
 
