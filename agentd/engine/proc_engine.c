@@ -18,7 +18,7 @@
 #define PTRACE_HIGHEST_FREQUENCY 2000
 #define PROC_FREQUENCY 50
 /* At the default rate, a round takes no more than this share of the time that it samples. */
-#define COST_ONE_IN 25
+#define COST_ONE_IN 40
 #define LONGEST_SLEEP_NS (50 * NS_PER_MS)
 #define PAUSED_ROUND_NS (250 * NS_PER_MS)
 #define PAUSED_SLEEP_NS (10 * NS_PER_MS)
@@ -113,7 +113,7 @@ static void make_rounds(struct proc_engine *proc)
     struct sampler *sampler = &proc->sampler;
     uint64_t due = now_ns(), usual_cost = 0;
     for (unsigned seed = (unsigned)due; !proc->stopping;) {
-        uint64_t gap = MAX(NS_PER_S / proc->frequency, 1);
+        uint64_t gap = NS_PER_S / proc->frequency;
         uint64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
         if (proc->plan->default_rate || !proc->traces)
             gap = MAX(gap, usual_cost * COST_ONE_IN);
@@ -136,9 +136,8 @@ static void make_rounds(struct proc_engine *proc)
 
         /* Uneven gaps cannot fall into step with the program. Overdue rounds are skipped. */
         due += gap * (768 + (unsigned)rand_r(&seed) % 512) / 1024;
-        uint64_t now = now_ns();
-        if (due < now)
-            due += roundup(now - due, gap);
+        for (uint64_t now = now_ns(); due < now;)
+            due += gap;
         sleep_until(proc, due);
     }
 }
