@@ -28,13 +28,6 @@ struct survey {
     struct other busiest[BUSIEST];
 };
 
-/* A process's CPU clock can be read by anyone, for a tenth of the cost of its `stat` file. */
-static uint64_t process_cpu_ns(uint32_t pid)
-{
-    clockid_t clock;
-    return clock_getcpuclockid((pid_t)pid, &clock) == 0 ? clock_ns(clock) : 0;
-}
-
 static void rank(struct other *busiest, struct other other)
 {
     for (size_t i = 0; i < BUSIEST; i++) {
@@ -60,7 +53,7 @@ static void take_survey(struct monitor *monitor, const id_list *profiled, struct
     procfs_list(&pids, "/proc");
     struct map cpu_ns = {0};
     VEC_FOREACH(pid, &pids) {
-        uint64_t now = map_put(&cpu_ns, *pid)->number = process_cpu_ns(*pid);
+        uint64_t now = map_put(&cpu_ns, *pid)->number = procfs_process_cpu_ns(*pid);
         const struct map_slot *before = map_find(&monitor->cpu_ns, *pid);
         uint64_t used = before && before->number <= now ? now - before->number : now;
         if (!map_find(&ours, *pid))

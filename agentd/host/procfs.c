@@ -164,6 +164,12 @@ bool procfs_task_times(uint32_t pid, uint32_t tid, struct task_times *times)
     return true;
 }
 
+uint64_t procfs_process_cpu_ns(uint32_t pid)
+{
+    clockid_t clock;
+    return clock_getcpuclockid((pid_t)pid, &clock) == 0 ? clock_ns(clock) : 0;
+}
+
 void procfs_add_descendants(id_list *pids)
 {
     id_list all = {0};

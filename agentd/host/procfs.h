@@ -52,6 +52,8 @@ struct task_times {
 /* From the text of a schedstat file. */
 void procfs_parse_times(const char *text, struct task_times *times);
 bool procfs_task_times(uint32_t pid, uint32_t tid, struct task_times *times);
+/* Its CPU clock, or 0. Anyone can read that, for a tenth of the cost of its `stat` file. */
+uint64_t procfs_process_cpu_ns(uint32_t pid);
 
 /* Appends every living descendant of the processes in the list, but for the agent's own. */
 void procfs_add_descendants(id_list *pids);

@@ -325,6 +325,7 @@ void pipeline_stop(struct pipeline *pipeline, uint64_t total_cpu_ns)
     engine_stop(TAKE(pipeline->engine));
     stale_sp_deinit(&pipeline->stale_sp);
     pipeline_process(pipeline);
+    total_cpu_ns = MAX(total_cpu_ns, pipeline->ledger.roots_ns);
     if (pipeline->setup.plan.scope.children && !steering_has_paused(pipeline->steering))
         pipeline->uncharged_ns += total_cpu_ns - MIN(total_cpu_ns, pipeline->charged_ns);
     charge_the_rest(pipeline);

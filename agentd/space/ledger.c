@@ -87,6 +87,18 @@ static bool lacks_a_root(const struct ledger *ledger)
     return false;
 }
 
+/* A process's clock includes threads that came and went between two looks. */
+static void read_roots(struct ledger *ledger)
+{
+    MAP_FOREACH(slot, &ledger->tasks->processes) {
+        struct process *process = slot->pointer;
+        uint64_t now = process->root ? procfs_process_cpu_ns(process->space.pid) : 0;
+        if (process->clock_ns)
+            ledger->roots_ns += excess(now, process->clock_ns);
+        process->clock_ns = MAX(process->clock_ns, now);
+    }
+}
+
 void ledger_interrupt(struct ledger *ledger, bool paused)
 {
     ledger->paused = paused;
@@ -114,6 +126,7 @@ void ledger_settle(struct ledger *ledger, bool everyone)
             close_account(ledger, thread);
     }
     ledger->turn += LOOKS_IN_TURN;
+    read_roots(ledger);
 
     VEC_FOREACH(thread, &tasks->exited) {
         close_account(ledger, *thread);

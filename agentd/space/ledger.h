@@ -15,7 +15,8 @@ struct ledger {
     bool paused;
     cpu_time_fn *report;
     void *context;
-    size_t turn; /* where the round of quiet threads has got to */
+    uint64_t roots_ns; /* what the named processes have used, by their own clocks */
+    size_t turn;       /* where the round of quiet threads has got to */
 };
 
 /*

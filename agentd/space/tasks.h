@@ -15,6 +15,7 @@ struct process {
     uint32_t threads, living; /* thread objects that point here, and those that have not exited */
     bool stale;               /* its mappings must be read again before they are used */
     bool root;                /* the user named it */
+    uint64_t clock_ns;        /* a root's CPU clock, as the ledger last read it */
     struct binary *anonymous;
 };
 

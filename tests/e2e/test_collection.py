@@ -36,12 +36,14 @@ def test_threads_that_hand_on_during_the_attach(sonde, workload, spawn, attempt)
     assert result.report("summary", "--focus", "last_leg")["samples"] == approx(300, rel=0.25)
 
 
-def test_threads_that_exit_on_two_cpus_at_once_silence_no_ring(sonde, workload, spawn):
+def test_short_threads_silence_no_ring_and_their_time_counts(sonde, workload, spawn):
     program = spawn(workload("collect/churn.c"), **TALKING)
     with recording(sonde, "-p", program.pid) as live:
-        tell(program)
+        used = float(ask(program, ""))
+        live.process.send_signal(signal.SIGINT)
         result = live.finish()
     assert seconds(result.folded(), "afterwards") == approx(0.6, abs=0.1)
+    assert result.summary()["cpu_s"] == approx(used, rel=0.1)
 
 
 def test_a_stopped_agent_counts_its_loss_and_reads_the_maps_again(sonde, workload, spawn):

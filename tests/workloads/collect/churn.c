@@ -1,6 +1,6 @@
 /*
  * After a line on stdin, short threads come and go on two CPUs at once for a second. Then 0.3 s is
- * used on each of the two.
+ * used on each of the two. It prints its CPU time, and waits for the end of stdin.
  */
 #define _GNU_SOURCE
 #include "busy.h"
@@ -42,4 +42,7 @@ int main(void)
     enough = 1;
     for (size_t cpu = 0; cpu < 2; cpu++)
         pthread_join(threads[cpu], NULL);
+    printf("%f\n", (double)clock() / CLOCKS_PER_SEC);
+    fflush(stdout);
+    getchar();
 }
