@@ -41,6 +41,7 @@ static void end(struct recorder *recorder, struct error *error)
     if (recorder->store_error) {
         error_destroy(error);
         error = TAKE(recorder->store_error);
+        recorder->state.exited &= recorder->state.begun; /* or its status would pass for Sonde's */
     }
     recorder->ended = true;
     event_del(recorder->watchdog);

@@ -69,6 +69,13 @@ def test_a_full_disk_keeps_what_was_stored(sonde, small_disk, workload, spawn):
     assert result.folded().share("wander") > 0.9
 
 
+def test_a_disk_with_no_room_for_the_header_is_not_the_commands_success(sonde, small_disk):
+    room = os.statvfs(small_disk)
+    (small_disk / "filler").write_bytes(bytes((room.f_bavail - 1) * room.f_bsize))
+    line = complaint(sonde, "-o", small_disk / "full.sonde", "--", "true", status=125)
+    assert "cannot store samples" in line
+
+
 @pytest.mark.parametrize("victim", ["client", "relay", "session", "sshd"])
 def test_whatever_dies_the_program_runs_on_and_the_rest_stops(sonde, sshd, workload, spawn, victim):
     program = spawn(workload("split.c"), 60)
