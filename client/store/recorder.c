@@ -8,6 +8,8 @@
 /* The agent speaks twice a second once it has attached, which can take a while on a large host. */
 #define SILENCE_LIMIT_S 15
 #define START_LIMIT_S 40
+/* An agent waits for its answers long before this many have piled up. */
+#define MOST_UNSENT (8 * MIB)
 
 struct recorder {
     struct remote *remote;
@@ -242,6 +244,8 @@ static void on_input(struct bufferevent *link, void *context)
             break;
         if (!error)
             error = handle(recorder, message);
+        if (!error && evbuffer_get_length(recorder->output) > MOST_UNSENT)
+            error = error_new("the agent does not read what is sent to it");
         if (error)
             end(recorder, error);
     }

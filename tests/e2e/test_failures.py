@@ -76,6 +76,21 @@ def test_a_disk_with_no_room_for_the_header_is_not_the_commands_success(sonde, s
     assert "cannot store samples" in line
 
 
+DEAF_AGENT = r"""#!/usr/bin/python3
+import os
+os.write(1, b"\4\0\0\0\x0a\2\x08\1" + b"\2\0\0\0\x62\0")  # Hello, Header
+for _ in range(400):
+    os.write(1, b"\2\0\0\0\x78\0" * 10000)  # heartbeats, each of which is answered
+"""
+
+
+def test_an_agent_that_never_reads_cannot_fill_the_clients_memory(sonde, tmp_path):
+    agent = tmp_path / "deaf"
+    agent.write_text(DEAF_AGENT)
+    agent.chmod(0o700)
+    assert "does not read" in complaint(sonde, "--agent-path", agent, "-p", 1, status=2)
+
+
 @pytest.mark.parametrize("victim", ["client", "relay", "session", "sshd"])
 def test_whatever_dies_the_program_runs_on_and_the_rest_stops(sonde, sshd, workload, spawn, victim):
     program = spawn(workload("split.c"), 60)
