@@ -77,7 +77,8 @@ static void print_samples(struct page *page, const struct summary *summary)
             summary->events.count ? " of all, events included" : "");
     else
         SAY(page, ", none lost");
-    bool too_few = summary->samples < FEW_SAMPLES && summary->kernel_s <= summary->cpu_s / 2;
+    bool too_few = summary->header->frequency && summary->samples < FEW_SAMPLES &&
+                   summary->kernel_s <= summary->cpu_s / 2;
     if (too_few)
         SAY(page, "; too few to rely on: record for longer, or raise -F");
     end_line(page, "Samples", too_few);
