@@ -55,9 +55,16 @@ static const char *text_of(const struct sonde_area *area, uint32_t name)
     return name ? area->names[name - 1].text : "";
 }
 
+/* A handle is made once, so it needs its name even before an agent listens. */
+static struct sonde_area *area_for_names(void)
+{
+    struct sonde_area *area = sonde_connect() ?: SONDE_LOAD(sonde_area_1);
+    return area || sonde_head_1->magic != SONDE_MAGIC ? area : sonde_map_area(sonde_head_1);
+}
+
 static struct domain *domain_create(const char *text)
 {
-    struct sonde_area *area = sonde_connect();
+    struct sonde_area *area = area_for_names();
     uint32_t name = area ? sonde_intern(area, text, SIZE_MAX, SONDE_FRAME) : 0;
     struct domain *domain = &domains[name];
     if (!SONDE_LOAD(domain->text)) {
@@ -70,7 +77,7 @@ static struct domain *domain_create(const char *text)
 
 static struct handle *string_handle_create(const char *text)
 {
-    struct sonde_area *area = sonde_connect();
+    struct sonde_area *area = area_for_names();
     uint32_t name = area ? sonde_intern(area, text, SIZE_MAX, SONDE_TASK) : 0;
     handles[name].text = text_of(area, name);
     handles[name].name = name;
@@ -163,7 +170,7 @@ static void frame_end(struct domain *domain, struct id *id)
 /* An event is its name's id plus 1. */
 static int event_create(const char *text, int size)
 {
-    struct sonde_area *area = sonde_connect();
+    struct sonde_area *area = area_for_names();
     return 1 + (int)(area
                          ? sonde_intern(area, text, size > 0 ? (size_t)size : SIZE_MAX, SONDE_EVENT)
                          : 0);

@@ -116,8 +116,9 @@ struct sonde_slot {
 struct sonde_head {
     uint64_t magic;
     uint64_t paused_since_ns; /* 0 unless paused */
+    uint64_t lease_ns;        /* an agent that has not renewed it by then is taken for dead */
     uint32_t listening, bell;
-    uint64_t apart[5]; /* keeps the counters off the cache line that every call reads */
+    uint64_t apart[4]; /* keeps the counters off the cache line that every call reads */
     uint64_t claims, orders, dropped;
 };
 
@@ -180,7 +181,8 @@ enum {
     SONDE_SYS_MUNLOCK = SONDE_CALL(150, 229),
     SONDE_SYS_MUNMAP = SONDE_CALL(11, 215),
     SONDE_SYS_OPENAT = SONDE_CALL(257, 56),
-    SONDE_SYS_PRLIMIT = SONDE_CALL(302, 261)
+    SONDE_SYS_PRLIMIT = SONDE_CALL(302, 261),
+    SONDE_SYS_READLINKAT = SONDE_CALL(267, 78)
 };
 
 /* Negative on failure. */
@@ -232,11 +234,22 @@ SONDE_RARE struct sonde_head *sonde_map_head(long fd)
     return at < 0 ? NULL : (struct sonde_head *)at;
 }
 
+/* False in a PID namespace below that of /proc, where its thread ids would be other threads'. */
+SONDE_RARE int sonde_has_proc_ids(void)
+{
+    char text[16] = "";
+    long size = SONDE_SYSTEM(READLINKAT, -100, "/proc/self", text, sizeof(text)), pid = 0;
+    for (long i = 0; i < size; i++)
+        pid = pid * 10 + (text[i] - '0');
+    return pid == SONDE_ASK(GETPID);
+}
+
 /* The area of the agent that launched the program. A set-id program trusts no variable. */
 SONDE_RARE struct sonde_head *sonde_join(void)
 {
     const char *path = getenv(SONDE_AREA_VARIABLE);
-    if (!path || SONDE_ASK(GETUID) != SONDE_ASK(GETEUID) || SONDE_ASK(GETGID) != SONDE_ASK(GETEGID))
+    if (!path || !sonde_has_proc_ids() || SONDE_ASK(GETUID) != SONDE_ASK(GETEUID) ||
+        SONDE_ASK(GETGID) != SONDE_ASK(GETEGID))
         return NULL;
     long fd = SONDE_SYSTEM(OPENAT, -100, path, 02004402 /* RDWR, NOCTTY, NONBLOCK, CLOEXEC */, 0);
     if (fd < 0)
@@ -499,8 +512,11 @@ SONDE_INLINE void sonde_end(uint64_t key)
     uint64_t begin_ns;
     if (!slot)
         return;
+    uint64_t now = sonde_now();
     if (sonde_take(slot, key, &name, &begin_ns))
-        sonde_record(area, slot, name, begin_ns, sonde_now());
+        sonde_record(area, slot, name, begin_ns, now);
+    if (now > SONDE_LOAD(area->head.lease_ns))
+        SONDE_STORE(area->head.listening, 0);
     sonde_leave(slot);
 }
 

@@ -1,6 +1,7 @@
 #include "agentd/serve/task_area.h"
 
 #include "agentd/host/scratch.h"
+#include "common/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,6 +19,7 @@
 #define AREA_SIZE sizeof(struct sonde_area)
 /* A program that rings without end gets only so much of the agent's time. */
 #define BELL_REST_US 500
+#define LEASE_NS (60 * NS_PER_S)
 #define BELL_STACK (128 * KIB)
 
 int task_area_create(int directory)
@@ -107,6 +109,12 @@ static bool start_bell(struct task_area *area)
     return started;
 }
 
+void task_area_renew(struct task_area *area)
+{
+    SONDE_STORE(area->shared->head.lease_ns, now_ns() + LEASE_NS);
+    SONDE_STORE(area->shared->head.listening, 1);
+}
+
 struct task_area *task_area_listen(int fd, int bell_fd)
 {
     struct task_area *area = NEW(struct task_area);
@@ -120,7 +128,7 @@ struct task_area *task_area_listen(int fd, int bell_fd)
     }
     madvise(area->shared, AREA_SIZE, MADV_DONTFORK);
     SONDE_STORE(area->shared->head.paused_since_ns, 0);
-    SONDE_STORE(area->shared->head.listening, 1);
+    task_area_renew(area);
     return area;
 }
 

@@ -26,6 +26,8 @@ MUST_USE struct error *task_area_claim(uint32_t tid, const struct region *marker
 
 /* Takes the descriptor. A program's ring makes the eventfd `bell_fd` readable. NULL on failure. */
 struct task_area *task_area_listen(int fd, int bell_fd);
+/* Programs stop writing a minute after the last call of this. */
+void task_area_renew(struct task_area *area);
 /* Makes the slot of a thread that has gone free for another. */
 void task_area_clear_slot(struct task_area *area, size_t index);
 /* The programs stop writing. */

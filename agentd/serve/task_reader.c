@@ -288,6 +288,8 @@ static void read_slot(struct task_reader *reader, struct follower *follower, enu
 
 void task_reader_read(struct task_reader *reader, enum read_depth depth)
 {
+    if (depth == READ_ALL)
+        task_area_renew(reader->area);
     uint64_t dropped = SONDE_LOAD(reader->area->shared->head.dropped);
     reader->sink->rows.dropped += (uint32_t)(dropped - reader->dropped);
     reader->dropped = dropped;

@@ -172,6 +172,12 @@ def test_attaching_again_and_again(sonde, spawn, with_header, prefix):
         assert result.folded("--task", "request").share("slow_path") > 0.4
 
 
+def test_a_command_that_enters_a_pid_namespace(sonde, with_itt):
+    result = sonde.record("--", "unshare", "--pid", "--fork", with_itt, "requests", 200)
+    assert 100 < counts(result)["request"] <= 200
+    assert result.folded("--task", "parse").share("parse") > 0.9
+
+
 def test_an_ordinary_user_attaches_before_the_first_call(user_sonde, account, spawn, with_header):
     script = f"read _; exec {with_header} serve 10"
     program = spawn("sh", "-c", script, user=account, **TALKING)

@@ -105,6 +105,16 @@ static void test_a_marker_for_an_ordinary_file_is_refused(void **state)
     fclose(file);
 }
 
+static void test_a_program_gives_up_on_a_silent_agent(void **state)
+{
+    sonde_area_1->head.lease_ns = now_ns();
+    sonde_task_begin("job");
+    sonde_task_end();
+    assert_null(sonde_connect());
+    read_all(READ_ALL);
+    assert_non_null(sonde_connect());
+}
+
 static void scribble(void *memory, size_t size, int times)
 {
     while (times--) {
@@ -115,7 +125,7 @@ static void scribble(void *memory, size_t size, int times)
 
 static void test_any_content_is_safe_to_read(void **state)
 {
-    struct sonde_area *area = sonde_connect();
+    struct sonde_area *area = sonde_area_1;
     memset(area->names, 'x', sizeof(area->names));
     for (int round = 0; round < 300; round++) {
         uint32_t at = random_below(8);
@@ -135,6 +145,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_counts_and_totals_are_exact_whatever_overflows),
         cmocka_unit_test(test_a_marker_for_an_ordinary_file_is_refused),
+        cmocka_unit_test(test_a_program_gives_up_on_a_silent_agent),
         cmocka_unit_test(test_any_content_is_safe_to_read),
     };
     return cmocka_run_group_tests(tests, attach, NULL);
