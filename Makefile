@@ -75,8 +75,8 @@ $(BUILD)/%.a:
 	$(call say,AR)$(AR) rcs $@ $^
 
 $(BUILD)/%/sonde-agentd: $(BUILD)/%/agentd.a $(BUILD)/%/common.a
-	$(call say,LINK)$(CC) $(CFLAGS) $(LDFLAGS) -static -Wl,--gc-sections $(UNLINKED_FLAGS) $^ \
-		$(AGENT_LIBS) -o $@
+	$(call say,LINK)$(CC) $(CFLAGS) $(LDFLAGS) -static -Wl,--gc-sections,--eh-frame-hdr \
+		$(UNLINKED_FLAGS) $^ $(AGENT_LIBS) -o $@
 
 $(BUILD)/bin/sonde-agentd: $(BUILD)/release/sonde-agentd
 	@mkdir -p $(@D)
