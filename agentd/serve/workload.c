@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -41,17 +42,28 @@ static OWN_FRAME void PROOF_LIGHT(void)
     NO_TAIL_CALL();
 }
 
-static _Noreturn void work(int gate)
+static void *make_rounds(void *unused)
 {
-    prctl(PR_SET_NAME, "sonde-proof");
-    char go;
-    if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) != 1)
-        _exit(0);
     uint64_t end = now_ns() + PATIENCE_NS;
     for (int round = 0; round < ROUNDS && (round < ROUNDS / 2 || now_ns() < end); round++) {
         PROOF_HEAVY();
         PROOF_LIGHT();
     }
+    return NULL;
+}
+
+/*
+ * A new thread has a stack of its own. On processors that take a fault to mark a page as used, the
+ * kernel cannot sample the pages of an inherited one until the child has touched them.
+ */
+static _Noreturn void work(int gate)
+{
+    prctl(PR_SET_NAME, "sonde-proof");
+    char go;
+    pthread_t thread;
+    if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1 &&
+        pthread_create(&thread, NULL, make_rounds, NULL) == 0)
+        pthread_join(thread, NULL);
     _exit(0);
 }
 

@@ -43,6 +43,10 @@ struct error *proof_judge(struct proof *proof, const struct query *query)
         .tolerance = STANDARD_ERRORS * sqrt(expected * (1 - expected) / samples),
         .complete_stacks = (double)summary.stack_ends[PB__STACK_END__STACK_END_WHOLE] / samples,
     };
+    for (unsigned end = 1; end < STACK_ENDS; end++) {
+        if (summary.stack_ends[end] > (proof->usual_cut ? summary.stack_ends[proof->usual_cut] : 0))
+            proof->usual_cut = end;
+    }
     if (proof->samples < FEWEST_SAMPLES)
         return error_new("%" PRIu64 " samples arrived, which is too few", proof->samples);
     if (proof->complete_stacks < LEAST_WHOLE)

@@ -7,6 +7,7 @@ struct proof {
     uint64_t samples, lost_samples;
     double expected, measured, tolerance; /* the heavy function's share of the two */
     double complete_stacks;
+    unsigned usual_cut; /* the commonest Pb__StackEnd of the others, or 0 */
 };
 
 /* The error says what is wrong with the profile. The figures are set in any case. */

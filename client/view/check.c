@@ -2,6 +2,7 @@
 
 #include "client/view/json.h"
 #include "client/view/page.h"
+#include "client/view/summary.h"
 
 #include <inttypes.h>
 
@@ -137,6 +138,8 @@ static void put_proof(json_object *object, const struct checkup *checkup)
     put(object, "measured_share", new_decimal(proof->measured));
     put(object, "tolerance", new_decimal(proof->tolerance));
     put(object, "complete_stacks", new_decimal(proof->complete_stacks));
+    put(object, "truncated",
+        proof->usual_cut ? new_text(stack_end_wording(proof->usual_cut).key) : NULL);
 }
 
 static void print_document(const struct checkup *checkup, FILE *out)
@@ -186,7 +189,9 @@ static void print_facts(struct page *page, const struct checkup *checkup)
     SAY(page, "%s", checkup->engine);
     for (size_t i = 0; i < survey->n_engines; i++) {
         const Pb__Ability *engine = survey->engines[i];
-        if (engine->extent == PB__EXTENT__EXTENT_NONE)
+        bool like_next = i + 1 < survey->n_engines &&
+                         g_str_equal(engine->reason, survey->engines[i + 1]->reason);
+        if (engine->extent == PB__EXTENT__EXTENT_NONE && !like_next)
             SAY(page, "; not %s: %.*s", engine->name, (int)strcspn(engine->reason, ";"),
                 engine->reason);
     }
@@ -238,10 +243,12 @@ static void print_verdict(struct page *page, const struct checkup *checkup)
     SAY(page, "%s%s", checkup->proof_failure ? "failed: " : "passed", checkup->proof_failure ?: "");
     if (proof->samples)
         SAY(page,
-            ": a function that takes %.0f%% of a built-in workload measured %.1f%% in %" PRIu64
+            "; a function that takes %.0f%% of a built-in workload measured %.1f%% in %" PRIu64
             " samples, and %.1f%% of the stacks were whole",
             100 * proof->expected, 100 * proof->measured, proof->samples,
             100 * proof->complete_stacks);
+    if (checkup->proof_failure && proof->usual_cut)
+        SAY(page, " (the rest mostly %s)", stack_end_wording(proof->usual_cut).phrase);
     end_line(page, "Proof", checkup->proof_failure);
     if (!is_in_reach(checkup->survey)) {
         SAY(page, "process %u cannot be profiled this way", checkup->survey->subject->pid);

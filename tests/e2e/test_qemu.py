@@ -135,3 +135,13 @@ def test_ptrace_leaves_a_setuid_helper_its_privileges(sonde, guest, workload):
     guest.run(f"cp {program} /bin/helper && chmod 4755 /bin/helper")
     result = sonde.record(*guest.arguments("user"), "-F", 1000, "--", program, "/bin/helper", 10)
     assert result.recording.stdout == "0 failed\n"
+
+
+@pytest.mark.parametrize("user, engine", [("root", "pmu"), ("user", "ptrace")])
+def test_check_proves_each_engine(sonde, guest, user, engine):
+    arguments = [*guest.arguments(user), "--format=json"]
+    answer = json.loads(sonde("check", *arguments, deadline=180).stdout)
+    assert (answer["engine"], answer["pmu"]) == (engine, engine == "pmu")
+    assert answer["proof"]["passed"]
+    remedies = [each["command"] for each in answer["analyses"]["cpu"]["remedies"]]
+    assert ("sudo sysctl kernel.perf_event_paranoid=2" in remedies) == (user != "root")
