@@ -92,19 +92,23 @@ static void try_engines(struct surveyor *surveyor)
 {
     struct perf_source *source = &surveyor->source;
     Pb__Ability *engines[3];
-    engines[0] =
-        judge("pmu", perf_probe(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, source), false);
+    struct error *no_cycles = perf_probe(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, source);
     engines[1] =
         judge("cpu-clock", perf_probe(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, source), false);
     engines[2] = judge("ptrace", ptrace_probe(), false);
-    surveyor->pmu = engines[0];
+    surveyor->refusal = try_clock(surveyor, 0);
+    if (surveyor->refusal && !surveyor->pmus.core_count) { /* permission would not help */
+        error_destroy(no_cycles);
+        no_cycles = error_new("this machine lists no PMU");
+    }
+    surveyor->pmu = engines[0] = judge("pmu", no_cycles, false);
     surveyor->clock = engines[1];
     surveyor->ptrace = engines[2];
-    surveyor->refusal = try_clock(surveyor, 0);
 
-    for (size_t i = 0; i < 2 && surveyor->refusal; i++)
-        remedy_perf(engines[i], surveyor->host, surveyor->refusal, PARANOID_USER);
-    if (!works(engines[0]) && works(engines[1]))
+    remedy_perf(engines[1], surveyor->host, surveyor->refusal, PARANOID_USER);
+    if (surveyor->refusal && surveyor->pmus.core_count)
+        remedy_perf(engines[0], surveyor->host, surveyor->refusal, PARANOID_USER);
+    else if (!works(engines[0]))
         remedy_pmu(engines[0], surveyor->host);
     if (!works(engines[2]))
         remedy_ptrace(engines[2], surveyor->host, true);

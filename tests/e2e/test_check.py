@@ -103,6 +103,8 @@ def test_a_user_at_paranoid_3(user_sonde, shim, sysctl):
     assert (answer["engine"], answer["perf_event_paranoid"]) == ("ptrace", 3)
     assert works(answer, "cpu", "kernel_stacks", "memory") == ["partly", "no", "no"]
     assert [paranoid_remedy(answer, name) for name in ("cpu", "kernel_stacks")] == [2, 1]
+    if not answer["pmus"]:
+        assert "sysctl" not in " ".join(remedies(answer, "uarch").values())
 
 
 def test_perf_is_refused(sonde, shim):
