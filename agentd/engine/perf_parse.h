@@ -33,7 +33,7 @@ struct perf_parser {
     bool overlapping;
     struct map chosen; /* (tid, metric, CPU) to the event's id */
     uint32_t cpu_limit, metric_limit;
-    struct map ran;       /* a thread whose birth was seen to its time on a CPU so far */
+    struct map ran;       /* a thread that was found or born to its time on a CPU so far */
     struct map throttled; /* CPU to when it began */
     struct map events;    /* id to an index into the plan's events and their codes */
     const event_list *planned;

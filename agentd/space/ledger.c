@@ -5,6 +5,7 @@
 /* A look costs about as much as a sample, so thousands of threads cannot each have one a batch. */
 #define BUSY_NS (40 * NS_PER_MS)
 #define LOOKS_IN_TURN 16
+#define SAMPLING_ERROR_NS (10 * NS_PER_MS)
 
 static void report(struct ledger *ledger, struct thread *thread, uint64_t total_ns,
                    uint64_t system_ns)
@@ -50,7 +51,9 @@ static void close_account(struct ledger *ledger, struct thread *thread)
 {
     const struct account *account = &thread->account;
     uint64_t total = account->sampled_ns;
-    if (!ledger->paused && !account->interrupted && account->ran_ns > account->reported_ns)
+    /* A turn is missing if it was lost, or under way at the attach. */
+    bool whole = account->ran_ns + SAMPLING_ERROR_NS > account->reported_ns + account->sampled_ns;
+    if (!ledger->paused && !account->interrupted && whole && account->ran_ns > account->reported_ns)
         total = account->ran_ns - account->reported_ns;
     report(ledger, thread, total, ledger->splits ? excess(total, account->sampled_ns) : 0);
 }

@@ -46,6 +46,12 @@ def test_short_threads_silence_no_ring_and_their_time_counts(sonde, workload, sp
     assert result.summary()["cpu_s"] == approx(used, rel=0.1)
 
 
+def test_a_thread_that_calls_exec_is_counted_once(sonde, workload):
+    assert sonde.record("--", workload("collect/usurper.c")).summary()["cpu_s"] == approx(
+        1, rel=0.1
+    )
+
+
 def test_a_stopped_agent_counts_its_loss_and_reads_the_maps_again(sonde, workload, spawn):
     a, b = (workload("collect/plugin.c", f"-DNAME=in_{name}", "-shared", "-fPIC") for name in "ab")
     program = spawn(workload("collect/host.c"), **TALKING)
