@@ -31,5 +31,6 @@ $(BUILD)/bench/meter: tests/bench/meter.c
 	@mkdir -p $(@D)
 	$(call say,CC)$(COMPILE) $< -o $@
 
+-include $(BUILD)/release/tests/bench/client/large_result.d
 $(BUILD)/large_result: $(addprefix $(BUILD)/release/,tests/bench/client/large_result.o client.a common.a)
 	$(call say,LINK)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CLIENT_LIBS) -o $@
