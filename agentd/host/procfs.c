@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
+#define PF_EXITING 0x4
 #define PF_FORKNOEXEC 0x40
 #define PF_KTHREAD 0x200000
 
@@ -137,6 +138,7 @@ bool procfs_task_stat(uint32_t pid, uint32_t tid, struct task_stat *stat)
     stat->exit_signal = (int)field[38];
     stat->cpu = (uint32_t)field[39];
     stat->kernel_thread = field[9] & PF_KTHREAD;
+    stat->exiting = field[9] & PF_EXITING;
     stat->forked = field[9] & PF_FORKNOEXEC;
     return true;
 }

@@ -39,7 +39,7 @@ struct task_stat {
     uint64_t program; /* a mark that an exec changes; 0 if it is hidden */
     uint32_t cpu;     /* where it last ran */
     int exit_signal;
-    bool kernel_thread;
+    bool kernel_thread, exiting;
     bool forked; /* it has not called exec since it was created */
 };
 

@@ -3,6 +3,7 @@
 #include "agentd/batch/encoder.h"
 #include "agentd/engine/stale_sp.h"
 #include "agentd/host/monitor.h"
+#include "agentd/serve/escapes.h"
 #include "agentd/serve/tuner.h"
 #include "agentd/space/ledger.h"
 #include "agentd/space/stack_holes.h"
@@ -24,6 +25,7 @@ struct pipeline {
     bool polls;
     struct stale_sp stale_sp;
     uint64_t start_ns, stop_ns;
+    uint64_t escape_ns; /* of the first process that escaped, or 0 */
 
     struct binaries binaries;
     struct tasks tasks;
@@ -206,6 +208,9 @@ static void take_record(void *context, const struct record *record)
     tasks_apply(&pipeline->tasks, record);
     if (record->type == RECORD_FOUND || record->type == RECORD_NAME)
         keep_first_thread(pipeline, record);
+    if (record->type == RECORD_EXIT && !pipeline->polls && !pipeline->escape_ns &&
+        escapes_check(&pipeline->tasks, &pipeline->setup.plan, record))
+        pipeline->escape_ns = record->time_ns;
     if (record->type == RECORD_LOSS) {
         pipeline->tuner.overflows += record->loss.cause == PB__LOSS_CAUSE__LOSS_CAUSE_RING;
         outbox_add_loss(pipeline->setup.outbox, record->loss.cause, record->loss.samples,
@@ -261,9 +266,14 @@ static void charge_the_rest(struct pipeline *pipeline)
 {
     uint64_t rest_us = pipeline->uncharged_ns / NS_PER_US;
     pipeline->uncharged_ns = 0;
+    if (pipeline->escape_ns && pipeline->stop_ns && rest_us)
+        outbox_add_loss(pipeline->setup.outbox, PB__LOSS_CAUSE__LOSS_CAUSE_EXEC,
+                        rest_us * pipeline->setup.plan.frequency / 1000000 + 1,
+                        stream_us(pipeline, pipeline->escape_ns),
+                        stream_us(pipeline, pipeline->stop_ns));
     if (rest_us && pipeline->first_thread.serial)
         encoder_add_cpu_time(pipeline->encoder, &pipeline->first_thread, rest_us,
-                             pipeline->ledger.splits ? rest_us : 0);
+                             pipeline->ledger.splits && !pipeline->escape_ns ? rest_us : 0);
 }
 
 static void read_machine(struct pipeline *pipeline, bool regardless)

@@ -129,6 +129,8 @@ static void on_child(int signal, short what, void *context)
 {
     struct session *session = context;
     uint64_t cpu_ns;
+    if (session->phase == PHASE_SAMPLING && session->pipeline)
+        pipeline_tick(session->pipeline); /* while /proc can still say what the command became */
     if (!launch_reap(&session->launch, &session->status, &cpu_ns))
         return;
     session->exit_owed = true;

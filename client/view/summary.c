@@ -30,6 +30,7 @@ struct wording loss_wording(Pb__LossCause cause)
         [PB__LOSS_CAUSE__LOSS_CAUSE_QUEUE] = {"queue", "as the unwinder fell behind"},
         [PB__LOSS_CAUSE__LOSS_CAUSE_LINK] = {"link", "as the link fell behind"},
         [PB__LOSS_CAUSE__LOSS_CAUSE_THROTTLE] = {"throttle", "or so as the kernel throttled"},
+        [PB__LOSS_CAUSE__LOSS_CAUSE_EXEC] = {"exec", "or so in a privileged program"},
     };
     return (unsigned)cause < COUNT_OF(causes) ? causes[cause] : other;
 }

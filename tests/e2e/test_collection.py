@@ -1,6 +1,8 @@
 """Sampling under strain: every thread is covered, and every loss is counted."""
 
+import os
 import resource
+import shutil
 import signal
 
 import psutil
@@ -125,3 +127,16 @@ def test_a_rate_above_the_kernels_cap_is_clamped(sonde, workload, sysctl):
     assert "2000 Hz" in result.recording.stderr
     assert result.folded().share("hot_a") == approx(0.75, abs=0.05)
     assert result.summary()["cpu_s"] == approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("mode", [0o4755, 0o711], ids=["setuid", "unreadable"])
+@pytest.mark.parametrize("script", ["exec {} 0.1", "{} 1; true"], ids=["command", "child"])
+def test_a_privileged_program_is_not_taken_for_the_kernel(
+    user_sonde, workload, public_path, mode, script
+):
+    program = shutil.copy(workload("split.c"), public_path)
+    os.chmod(program, mode)
+    result = user_sonde.record("--", "sh", "-c", script.format(program))
+    assert "started split, which is setuid" in result.recording.stderr
+    assert result.folded().share("[unsampled]") > 0.8
+    assert [loss["cause"] for loss in result.summary()["losses"]] == ["exec"]
