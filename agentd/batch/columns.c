@@ -124,6 +124,7 @@ static void pack(struct columns *columns)
     LEND(&times, total_us, columns->total_us);
     if (!all_are(columns->system_us.items, columns->system_us.count, 0))
         LEND(&times, system_us, columns->system_us);
+    times.untimed_threads = columns->untimed_threads;
     message.cpu_times = times.n_thread ? &times : NULL;
 
     message.tasks = columns->tasks;

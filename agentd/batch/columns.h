@@ -27,6 +27,7 @@ struct columns {
     VEC(struct series) series;
     VEC(uint32_t) timed_thread;
     VEC(uint64_t) total_us, system_us;
+    uint32_t untimed_threads;
     Pb__Tasks *tasks; /* borrowed; may be NULL */
 
     ZSTD_CCtx *zstd;

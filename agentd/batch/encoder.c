@@ -223,6 +223,11 @@ void encoder_add_cpu_time(struct encoder *encoder, const struct thread *thread, 
     encoder->rows++;
 }
 
+void encoder_add_untimed(struct encoder *encoder, uint32_t threads)
+{
+    encoder->columns.untimed_threads += threads;
+}
+
 void encoder_add_reading(struct encoder *encoder, Pb__Reading *reading)
 {
     VEC_PUSH(&encoder->columns.readings, reading);

@@ -29,6 +29,8 @@ void encoder_add_symbol(struct encoder *encoder, const struct thread *thread,
                         const struct symbol *symbol);
 void encoder_add_cpu_time(struct encoder *encoder, const struct thread *thread, uint64_t total_us,
                           uint64_t system_us);
+/* The time just added includes the ends of this many other threads. */
+void encoder_add_untimed(struct encoder *encoder, uint32_t threads);
 /* Takes the reading over. */
 void encoder_add_reading(struct encoder *encoder, Pb__Reading *reading);
 /* The thread's id, which lasts until the batch is sealed. */

@@ -271,9 +271,12 @@ static void charge_the_rest(struct pipeline *pipeline)
                         rest_us * pipeline->setup.plan.frequency / 1000000 + 1,
                         stream_us(pipeline, pipeline->escape_ns),
                         stream_us(pipeline, pipeline->stop_ns));
-    if (rest_us && pipeline->first_thread.serial)
-        encoder_add_cpu_time(pipeline->encoder, &pipeline->first_thread, rest_us,
-                             pipeline->ledger.splits && !pipeline->escape_ns ? rest_us : 0);
+    if (!rest_us || !pipeline->first_thread.serial)
+        return;
+    encoder_add_cpu_time(pipeline->encoder, &pipeline->first_thread, rest_us,
+                         pipeline->ledger.splits && !pipeline->escape_ns ? rest_us : 0);
+    encoder_add_untimed(pipeline->encoder, pipeline->ledger.untimed);
+    pipeline->ledger.untimed = 0;
 }
 
 static void read_machine(struct pipeline *pipeline, bool regardless)

@@ -55,6 +55,8 @@ static void close_account(struct ledger *ledger, struct thread *thread)
     bool whole = account->ran_ns + SAMPLING_ERROR_NS > account->reported_ns + account->sampled_ns;
     if (!ledger->paused && !account->interrupted && whole && account->ran_ns > account->reported_ns)
         total = account->ran_ns - account->reported_ns;
+    else
+        ledger->untimed++;
     report(ledger, thread, total, ledger->splits ? excess(total, account->sampled_ns) : 0);
 }
 

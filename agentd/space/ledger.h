@@ -16,6 +16,7 @@ struct ledger {
     cpu_time_fn *report;
     void *context;
     uint64_t roots_ns; /* what the named processes have used, by their own clocks */
+    uint32_t untimed;  /* threads that ended with their last time unknown; the user resets it */
     size_t turn;       /* where the round of quiet threads has got to */
 };
 

@@ -9,6 +9,7 @@
 
 struct cpu_account {
     double total_s, system_s;
+    double untimed_threads;  /* others, whose ends are in its time */
     double covered, pending; /* raw weight before the thread's last row, and since */
     size_t covered_until;    /* the sample index where `pending` starts */
     uint64_t last_row_us;
@@ -67,6 +68,7 @@ void cpu_ledger_add_batch(struct cpu_ledger *ledger, const struct tables *tables
                               .system_s = (double)system_us / 1e6,
                               .sampled = account->pending};
         VEC_PUSH(&ledger->rows, row);
+        account->untimed_threads += i + 1 == times->n_thread ? times->untimed_threads : 0;
         account->total_s += row.total_s;
         account->system_s += row.system_s;
         account->covered += account->pending;
@@ -124,7 +126,8 @@ static void blame_kernel(struct cpu_ledger *ledger, const struct stream *stream)
     double period_s = count ? sampled / 1e9 / (double)count : 1.0 / stream->header->frequency;
     VEC_FOREACH(account, &ledger->accounts) {
         double own_s = account->remainder_s[UNSAMPLED];
-        account->remainder_s[UNSAMPLED] = fmin(own_s, period_s * (1 + lost * own_s / remainder_s));
+        double periods = 1 + account->untimed_threads + lost * own_s / remainder_s;
+        account->remainder_s[UNSAMPLED] = fmin(own_s, period_s * periods);
         account->remainder_s[KERNEL] = own_s - account->remainder_s[UNSAMPLED];
     }
 }

@@ -140,3 +140,9 @@ def test_a_privileged_program_is_not_taken_for_the_kernel(
     assert "started split, which is setuid" in result.recording.stderr
     assert result.folded().share("[unsampled]") > 0.8
     assert [loss["cause"] for loss in result.summary()["losses"]] == ["exec"]
+
+
+def test_processes_briefer_than_a_period_are_not_taken_for_the_kernel(user_sonde):
+    script = "for i in $(seq 100); do (n=0; while [ $n -lt 1000 ]; do n=$((n + 1)); done); done"
+    result = user_sonde.record("-F", 50, "--", "sh", "-c", script)
+    assert result.folded().share("[kernel]") < 0.3
