@@ -1,5 +1,7 @@
 #include "common/map.h"
 
+#include "common/cursor.h"
+
 #include <string.h>
 #include <sys/auxv.h>
 
@@ -52,4 +54,12 @@ struct map_slot *map_next(const struct map *map, size_t at)
             return &map->slots[at];
     }
     return NULL;
+}
+
+uint64_t map_hash_words(const void *bytes, size_t size)
+{
+    uint64_t hash = 0;
+    for (struct cursor words = cursor_over(bytes, size); cursor_left(&words);)
+        hash = (hash ^ hash >> 29 ^ cursor_u64(&words)) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash >> 1;
 }

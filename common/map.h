@@ -70,6 +70,9 @@ static inline uint64_t map_key(const struct map_slot *slot)
     return ~slot->inverted_key;
 }
 
+/* A key for some bytes, whose size is a multiple of 8. Equal keys do not prove equal bytes. */
+uint64_t map_hash_words(const void *bytes, size_t size);
+
 void map_remove(struct map *map, uint64_t key);
 /* Leaves an empty map, ready for use. */
 void map_deinit(struct map *map);

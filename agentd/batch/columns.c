@@ -58,20 +58,21 @@ static void empty(struct columns *columns)
     };
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
-    *columns = (struct columns){
-        .zstd = columns->zstd, .packed = columns->packed, .compressed = columns->compressed};
+    wait_columns_end_batch(&columns->waits);
+    *columns = (struct columns){.waits = columns->waits,
+                                .zstd = columns->zstd,
+                                .packed = columns->packed,
+                                .compressed = columns->compressed};
 }
 
 void columns_deinit(struct columns *columns)
 {
     empty(columns);
+    wait_columns_deinit(&columns->waits);
     ZSTD_freeCCtx(columns->zstd);
     VEC_DEINIT(&columns->packed);
     VEC_DEINIT(&columns->compressed);
 }
-
-#define LEND(message, field, vec)                                                                  \
-    ((message)->n_##field = (vec).count, (message)->field = (vec).items)
 
 static bool all_are(const uint64_t *values, size_t count, uint64_t value)
 {
@@ -128,6 +129,8 @@ static void pack(struct columns *columns)
     message.cpu_times = times.n_thread ? &times : NULL;
 
     message.tasks = columns->tasks;
+    Pb__Waits waits;
+    message.waits = wait_columns_describe(&columns->waits, &waits);
 
     size_t size = pb__columns__get_packed_size(&message);
     VEC_RESERVE(&columns->packed, size);

@@ -1,11 +1,15 @@
 /* One batch's columns while they fill, and their way through protobuf and zstd. */
 #pragma once
 
+#include "agentd/batch/wait_columns.h"
 #include "common/message.h"
 #include "common/vec.h"
 #include "proto/profile.pb-c.h"
 
 #include <zstd.h>
+
+#define LEND(message, field, vec)                                                                  \
+    ((message)->n_##field = (vec).count, (message)->field = (vec).items)
 
 struct series {
     uint32_t metric, interval_us;
@@ -29,6 +33,7 @@ struct columns {
     VEC(uint64_t) total_us, system_us;
     uint32_t untimed_threads;
     Pb__Tasks *tasks; /* borrowed; may be NULL */
+    struct wait_columns waits;
 
     ZSTD_CCtx *zstd;
     VEC(uint8_t) packed, compressed;

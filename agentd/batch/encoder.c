@@ -13,6 +13,7 @@
 #define SEGMENT_MODULES 4096
 #define SEGMENT_THREADS 32768
 #define BATCH_ROWS 32768
+#define BATCH_CAUSES 4096
 
 struct step {
     uint32_t binary, node;
@@ -25,6 +26,7 @@ struct encoder {
     struct columns columns;
     size_t rows, samples;
 
+    uint32_t segments_ended;
     bool segment_begun;
     uint64_t segment_start_us;
     struct map threads, modules, symbols, frames, nodes; /* each to an id plus 1 */
@@ -55,6 +57,8 @@ static void end_segment(struct encoder *encoder)
     VEC_DEINIT(&encoder->module_offset);
     encoder->path_length = 0;
     encoder->segment_begun = false;
+    encoder->segments_ended++;
+    wait_columns_deinit(&encoder->columns.waits);
 }
 
 void encoder_destroy(struct encoder *encoder)
@@ -238,6 +242,33 @@ void encoder_set_tasks(struct encoder *encoder, Pb__Tasks *tasks)
     encoder->columns.tasks = tasks;
 }
 
+void encoder_add_wait(struct encoder *encoder, const struct row *row,
+                      const struct wait_cause *cause, uint64_t span_us, uint32_t count)
+{
+    struct wait_columns *waits = &encoder->columns.waits;
+    uint32_t module = cause->binary ? module_id(encoder, row->thread, cause->binary) + 1 : 0;
+    VEC_PUSH(&waits->cause, wait_columns_cause(waits, cause, module));
+    VEC_PUSH(&waits->count, count);
+    VEC_PUSH(&waits->span_us, span_us);
+    encoder_add_row(encoder, row);
+}
+
+void encoder_close_wait(struct encoder *encoder, const struct thread *thread, uint64_t end_us)
+{
+    VEC_PUSH(&encoder->columns.waits.closed_thread, encoder_thread_id(encoder, thread));
+    VEC_PUSH(&encoder->columns.waits.closed_us, end_us);
+}
+
+void encoder_extend_waits(struct encoder *encoder, uint64_t until_us)
+{
+    encoder->columns.waits.open_until_us = until_us;
+}
+
+uint32_t encoder_segment(const struct encoder *encoder)
+{
+    return encoder->segments_ended + 1;
+}
+
 static bool segment_is_full(const struct encoder *encoder)
 {
     return encoder->nodes.count >= SEGMENT_NODES || encoder->modules.count >= SEGMENT_MODULES ||
@@ -246,7 +277,8 @@ static bool segment_is_full(const struct encoder *encoder)
 
 bool encoder_is_full(const struct encoder *encoder)
 {
-    return encoder->rows >= BATCH_ROWS || segment_is_full(encoder);
+    return encoder->rows >= BATCH_ROWS || encoder->columns.waits.causes.count >= BATCH_CAUSES ||
+           segment_is_full(encoder);
 }
 
 void encoder_seal(struct encoder *encoder, Pb__Batch *batch)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "agentd/batch/wait_columns.h"
 #include "agentd/space/kernel.h"
 #include "agentd/space/tasks.h"
 
@@ -37,6 +38,14 @@ void encoder_add_reading(struct encoder *encoder, Pb__Reading *reading);
 uint32_t encoder_thread_id(struct encoder *encoder, const struct thread *thread);
 /* Borrows them until then. */
 void encoder_set_tasks(struct encoder *encoder, Pb__Tasks *tasks);
+
+/* For these, see Waits in proto/profile.proto. */
+void encoder_add_wait(struct encoder *encoder, const struct row *row,
+                      const struct wait_cause *cause, uint64_t span_us, uint32_t count);
+void encoder_close_wait(struct encoder *encoder, const struct thread *thread, uint64_t end_us);
+void encoder_extend_waits(struct encoder *encoder, uint64_t until_us);
+/* The number of the segment that the next row goes into, from 1. */
+uint32_t encoder_segment(const struct encoder *encoder);
 
 /* True when the batch should be sealed before any more is added. */
 bool encoder_is_full(const struct encoder *encoder);

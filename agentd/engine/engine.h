@@ -2,8 +2,7 @@
 #pragma once
 
 #include "agentd/engine/event_plan.h"
-#include "agentd/engine/queue.h"
-#include "agentd/host/scope.h"
+#include "agentd/engine/watch.h"
 
 struct engine_plan {
     struct scope scope;
@@ -13,6 +12,7 @@ struct engine_plan {
     const struct event_plan *events; /* beside CPU time; may be NULL */
     bool slow_syscalls;              /* see stale_sp.h */
     struct queue *queue;
+    struct watch *watch; /* NULL without waits. It needs RECORD_SWITCH, and its turns. */
     /* Called on the main thread. */
     void (*notice)(void *context, const char *message);
     void *context;

@@ -70,7 +70,7 @@ static struct perf_event_attr attr_for_others(const struct attachment *attachmen
 {
     struct perf_event_attr attr = attachment->attr;
     attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 0;
-    attr.pinned = attr.exclude_idle = 0;
+    attr.context_switch = attr.pinned = attr.exclude_idle = 0;
     attr.sample_type |= PERF_SAMPLE_PERIOD;
     attr.freq = 1;
     attr.sample_freq = attachment->others_rate;

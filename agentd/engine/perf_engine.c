@@ -29,6 +29,7 @@ struct perf_engine {
     int cgroup;
     struct keeper events;
     struct event_set others;
+    struct watch *watch;
     pthread_t reader;
     bool reading;
     int stop_fd;
@@ -49,9 +50,12 @@ static void *read_rings(void *context)
     AUTO_FREE struct pollfd *fds = xcalloc(count + 1, sizeof(*fds));
     for (size_t i = 0; i <= count; i++)
         fds[i] = (struct pollfd){i < count ? perf->rings.owners[i] : perf->stop_fd, POLLIN, 0};
-    while (!fds[count].revents) {
-        poll(fds, count + 1, DRAIN_EVERY_MS);
+    for (uint64_t turn_ns = WATCH_NO_HURRY; !fds[count].revents;) {
+        uint64_t now = now_ns();
+        uint64_t sleep_ns = MIN(MAX(turn_ns, now) - now, DRAIN_EVERY_MS * NS_PER_MS);
+        ppoll(fds, count + 1, &(struct timespec){.tv_nsec = (long)sleep_ns}, NULL);
         flush(&perf->engine);
+        turn_ns = watch_turn(perf->watch);
     }
     return NULL;
 }
@@ -107,6 +111,7 @@ static struct attachment plan_attachment(struct perf_engine *perf, uint32_t freq
     /* A fixed period: in frequency mode each new thread would begin with a burst of samples. */
     attachment.attr.sample_period = MAX(perf->source.per_second / frequency, 1);
     attachment.attr.sample_stack_user = window;
+    attachment.attr.context_switch = perf->parser.switches;
     /*
      * Never `inherit_stat`: an exiting thread would write to the rings of other CPUs. A ring has no
      * lock for that, and a collision silences it for good.
@@ -239,15 +244,20 @@ static struct error *start(struct perf_engine *perf, const struct engine_plan *p
     describe(perf, plan);
     perf->scope = &plan->scope;
     perf->wide = attach_can_be_wide(plan, (int)perf->rings.rings[0].cpu, &perf->cgroup);
+    perf->watch = plan->watch;
+    bool switches = perf->parser.switches = plan->watch && perf_has_switches(&perf->source);
     struct attachment attachment =
         plan_attachment(perf, perf->engine.frequency, perf->engine.window, &perf->events);
     attachment.attr.disabled = attachment.attr.enable_on_exec = plan->scope.kind == SCOPE_LAUNCHED;
     perf->parser = (struct perf_parser){.source = &perf->source,
                                         .arch = arch_native(),
                                         .queue = plan->queue,
+                                        .switches = switches,
                                         .planned = perf->others.events,
                                         .ignored_pid = perf->wide ? 0 : (uint32_t)getpid(),
                                         .current.period = attachment.attr.sample_period};
+    if (plan->watch && !switches)
+        watch_poll(plan->watch);
     errno = pthread_create(&perf->reader, NULL, read_rings, perf);
     if (errno)
         return error_errno("cannot start a thread");

@@ -254,6 +254,26 @@ static void end_throttle(struct perf_parser *parser, uint32_t cpu, struct record
     map_remove(&parser->throttled, cpu);
 }
 
+/* Before Linux 4.17 a preempted thread passes for blocked, until the kernel's accounting is read.
+ */
+static enum thread_state state_after(const struct perf_event_header *header)
+{
+    if (!(header->misc & PERF_RECORD_MISC_SWITCH_OUT))
+        return THREAD_RUNNING;
+    return header->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? THREAD_RUNNABLE : THREAD_BLOCKED;
+}
+
+/* The kernel counts lost records, and most of those can be switches. */
+static uint64_t lost_samples(const struct perf_parser *parser, uint64_t records, uint64_t span_ns)
+{
+    if (!parser->switches)
+        return records;
+    double periods =
+        (double)span_ns / 1e9 * (double)parser->source->per_second / (double)parser->current.period;
+    return MIN(records,
+               ((uint64_t)periods + 1) * (1 + (parser->planned ? parser->planned->count : 0)));
+}
+
 void perf_parse(void *context, struct ring_record *from)
 {
     struct perf_parser *parser = context;
@@ -266,6 +286,13 @@ void perf_parse(void *context, struct ring_record *from)
     switch (from->header.type) {
     case PERF_RECORD_SAMPLE:
         parse_sample(parser, from, &record);
+        break;
+    case PERF_RECORD_SWITCH:
+    case PERF_RECORD_SWITCH_CPU_WIDE:
+        record.type = RECORD_SWITCH;
+        record.switched.state = state_after(&from->header);
+        record.switched.polled = false;
+        queue_add(parser->queue, &record, 0);
         break;
     case PERF_RECORD_MMAP2:
         parse_mapping(parser, &from->body, &record);
@@ -280,7 +307,8 @@ void perf_parse(void *context, struct ring_record *from)
     case PERF_RECORD_LOST:
         ring_skip(&from->body, sizeof(uint64_t)); /* the id */
         from->ring->may_have_lost = false;
-        add_loss(parser, &record, PB__LOSS_CAUSE__LOSS_CAUSE_RING, ring_u64(&from->body),
+        add_loss(parser, &record, PB__LOSS_CAUSE__LOSS_CAUSE_RING,
+                 lost_samples(parser, ring_u64(&from->body), from->id.time - from->ring->last_time),
                  from->ring->last_time + offset);
         break;
     case PERF_RECORD_THROTTLE:

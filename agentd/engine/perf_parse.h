@@ -25,6 +25,7 @@ struct perf_parser {
     struct queue *queue;
     uint32_t ignored_pid; /* the agent's own, or 0 for the idle task where whole CPUs are sampled */
     struct generation current, previous;
+    bool switches; /* the rings have those too */
 
     /* While attaching: when each thread that inherited the current generation was created. */
     bool attaching;

@@ -194,3 +194,11 @@ struct error *perf_probe(uint32_t type, uint64_t config, struct perf_source *sou
     return pmus.core_count > 1 ? probe_hybrid(&pmus, config, source)
                                : probe_on(-1, type, config, source);
 }
+
+bool perf_has_switches(const struct perf_source *source)
+{
+    struct perf_event_attr attr = source->attr;
+    attr.disabled = attr.context_switch = 1;
+    AUTO_CLOSE int fd = attr.use_clockid ? perf_open(&attr, 0, -1) : -1;
+    return fd >= 0;
+}

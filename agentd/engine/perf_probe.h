@@ -15,6 +15,9 @@ struct perf_source {
 /* Succeeds only if samples of the calling thread arrived. The error names the cause and remedy. */
 MUST_USE struct error *perf_probe(uint32_t type, uint64_t config, struct perf_source *source);
 
+/* Whether the source's events can also report each switch of thread. */
+bool perf_has_switches(const struct perf_source *source);
+
 /* Why an event of that type did not open, by errno, with the remedy. */
 ERROR_RESULT struct error *perf_explain_refusal(uint32_t type);
 

@@ -15,7 +15,7 @@
 #define RECOUNT_EVERY_NS (250 * NS_PER_MS)
 #define RECOUNT_COST_ONE_IN 400
 
-static void tell(struct census *census, const struct member *member, uint32_t tid,
+void census_tell(struct census *census, const struct member *member, uint32_t tid,
                  struct record record)
 {
     record.pid = member->pid;
@@ -43,13 +43,13 @@ static void add_thread(struct census *census, struct member *member, uint32_t ti
 {
     struct member_thread thread = {.tid = tid, .runnable = true, .active_at = now_ns()};
     if (parent) {
-        tell(census, member, tid,
-             (struct record){.type = RECORD_FORK, .fork = {parent->pid, parent->pid}});
+        census_tell(census, member, tid,
+                    (struct record){.type = RECORD_FORK, .fork = {parent->pid, parent->pid}});
     } else {
         procfs_task_times(member->pid, tid, &thread.times);
         thread.base_ns = thread.times.running_ns;
         thread.active_at = 0;
-        tell(census, member, tid, (struct record){.type = RECORD_FOUND});
+        census_tell(census, member, tid, (struct record){.type = RECORD_FOUND});
     }
     VEC_PUSH(&member->threads, thread);
     map_put(&census->by_id, tid)->pointer = member;
@@ -168,7 +168,7 @@ void census_identify(struct census *census, struct member *member, struct member
     struct record record = {.type = RECORD_NAME, .name.exec = exec};
     memcpy(record.name.text, stat->name, TASK_NAME_SIZE);
     memcpy(thread->name, stat->name, TASK_NAME_SIZE);
-    tell(census, member, thread->tid, record);
+    census_tell(census, member, thread->tid, record);
 }
 
 /* Its last moments were not seen, but its samples allow for them, at the pace that it last had. */
@@ -178,11 +178,12 @@ static void report_exit(struct census *census, struct member *member, struct mem
     uint64_t unseen_ns = now_ns() - thread->active_at;
     uint64_t most_ns =
         seen_ns + (thread->gain_ns < seen_ns ? MIN(unseen_ns, thread->gain_ns) : unseen_ns);
-    tell(census, member, thread->tid, (struct record){.type = RECORD_EXIT});
-    tell(census, member, thread->tid,
-         (struct record){.type = RECORD_RAN,
-                         .ran_ns =
-                             MIN(MAX(seen_ns, thread->sampled_ns + thread->forgiven_ns), most_ns)});
+    census_tell(census, member, thread->tid, (struct record){.type = RECORD_EXIT});
+    census_tell(
+        census, member, thread->tid,
+        (struct record){.type = RECORD_RAN,
+                        .ran_ns =
+                            MIN(MAX(seen_ns, thread->sampled_ns + thread->forgiven_ns), most_ns)});
     if (thread->tid != member->pid)
         map_remove(&census->by_id, thread->tid);
 }

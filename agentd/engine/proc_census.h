@@ -74,6 +74,9 @@ typedef void census_fn(void *context, struct member *member, struct member_threa
  */
 void census_take(struct census *census, census_fn *each, void *context);
 
+/* Queues a record about that thread, as of now. */
+void census_tell(struct census *census, const struct member *member, uint32_t tid,
+                 struct record record);
 /* Queues a change of name or program. */
 void census_identify(struct census *census, struct member *member, struct member_thread *thread,
                      const struct task_stat *stat);

@@ -76,6 +76,10 @@ static void visit(void *context, struct member *member, struct member_thread *th
     if (scope->kind == SCOPE_LAUNCHED && !member->is_new && stat.forked && !member->program)
         return;
     census_identify(&proc->census, member, thread, &stat);
+    census_tell(
+        &proc->census, member, thread->tid,
+        (struct record){.type = RECORD_SWITCH,
+                        .switched = {thread->runnable ? THREAD_RUNNING : THREAD_BLOCKED, true}});
     if (proc->resting)
         sampler_forgive(thread);
     else if (proc->traces)
@@ -133,6 +137,7 @@ static void make_rounds(struct proc_engine *proc)
 
         uint64_t cost = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before) / MAX(sampler->samples, 1);
         usual_cost = (usual_cost * 15 + cost) / 16;
+        watch_turn(proc->plan->watch);
 
         /* Uneven gaps cannot fall into step with the program. Overdue rounds are skipped. */
         due += gap * (768 + (unsigned)rand_r(&seed) % 512) / 1024;

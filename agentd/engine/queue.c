@@ -16,6 +16,8 @@ struct queue {
     struct record shed; /* a loss that has yet to be added, if it has a time */
     bool urgent, woken;
     int wake_fd;
+    record_fn *observer;
+    void *context;
 };
 
 struct error *queue_create(struct queue **queue)
@@ -39,6 +41,12 @@ void queue_destroy(struct queue *queue)
     free(queue->filling);
     free(queue->spare);
     free(queue);
+}
+
+void queue_observe(struct queue *queue, record_fn *observer, void *context)
+{
+    queue->observer = observer;
+    queue->context = context;
 }
 
 void queue_open(struct queue *queue)
@@ -79,6 +87,10 @@ static void shed(struct queue *queue, const struct record *record)
 
 struct record *queue_add(struct queue *queue, const struct record *record, size_t tail_size)
 {
+    if (queue->observer)
+        queue->observer(queue->context, record);
+    if (record->type == RECORD_SWITCH)
+        return NULL;
     size_t size = sizeof(*record) + roundup(tail_size, sizeof(uint64_t));
     if (queue->used + size > (record->type == RECORD_SAMPLE ? SAMPLE_ROOM : DEFINITION_ROOM)) {
         shed(queue, record);
@@ -88,6 +100,16 @@ struct record *queue_add(struct queue *queue, const struct record *record, size_
     queue->urgent |=
         record->type == RECORD_MAP || (record->type == RECORD_EXIT && record->pid == record->tid);
     return append(queue, record, size);
+}
+
+void queue_hurry(struct queue *queue)
+{
+    queue->urgent = true;
+}
+
+bool queue_is_crowded(const struct queue *queue)
+{
+    return queue->used > SAMPLE_ROOM / 3;
 }
 
 int queue_fd(const struct queue *queue)

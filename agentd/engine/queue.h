@@ -9,17 +9,24 @@
 #include "common/error.h"
 
 struct queue;
+typedef void record_fn(void *context, const struct record *record);
 
 MUST_USE struct error *queue_create(struct queue **queue);
 void queue_destroy(struct queue *queue);
+
+/* `observer` gets each record before it is added, without its tail, and may add its own. */
+void queue_observe(struct queue *queue, record_fn *observer, void *context);
 
 /* A producer adds records between these two. */
 void queue_open(struct queue *queue);
 void queue_close(struct queue *queue);
 /* Copies the record and returns the copy, with `tail_size` bytes to fill; NULL if it was shed. */
 struct record *queue_add(struct queue *queue, const struct record *record, size_t tail_size);
+/* Wakes the consumer when the queue is closed. */
+void queue_hurry(struct queue *queue);
+/* True while what can be put off should be, to leave room for samples. */
+bool queue_is_crowded(const struct queue *queue);
 
 /* Readable when the consumer should not wait for its next turn. */
 int queue_fd(const struct queue *queue);
-typedef void record_fn(void *context, const struct record *record);
 void queue_consume(struct queue *queue, record_fn *each, void *context);

@@ -1,7 +1,7 @@
 /* What an engine tells the rest of the agent, in time order. Every engine speaks in these. */
 #pragma once
 
-#include "agentd/arch/arch.h"
+#include "agentd/engine/look.h"
 #include "agentd/host/procfs.h"
 #include "proto/profile.pb-c.h"
 
@@ -14,6 +14,26 @@ enum record_type {
     RECORD_EXIT,
     RECORD_RAN, /* may follow an exit: all the thread's time on a CPU */
     RECORD_LOSS,
+    RECORD_SWITCH, /* only for the queue's observer: it is not queued */
+    /* These come from the watch, and must stay last. */
+    RECORD_LOOK, /* followed by struct look, and the stack */
+    RECORD_WOKE, /* the wait that the last look saw has ended */
+    RECORD_TIMES,
+};
+
+enum thread_state {
+    THREAD_RUNNING,
+    THREAD_RUNNABLE,
+    THREAD_BLOCKED,
+    THREAD_STATES
+};
+
+/* What a thread has done since its last such record, apart from waits that were seen. */
+struct record_times {
+    uint64_t begin_ns, end_ns;
+    uint64_t in_state_ns[THREAD_STATES];
+    uint64_t seen_since_ns; /* not 0: it is still in the wait that the last look saw */
+    uint32_t unseen_waits;
 };
 
 struct record_sample {
@@ -49,6 +69,18 @@ struct record {
             uint64_t samples, since_ns;
             bool definitions; /* forks, mappings and exits may be among what was lost */
         } loss;
+        struct {
+            enum thread_state state;
+            bool polled; /* it has run, and is in that state now; what came between is not known */
+        } switched;
+        struct {
+            uint64_t vote_ns;
+            bool window_full;
+        } look;
+        struct {
+            uint64_t since_ns, vote_ns;
+        } woke;
+        struct record_times times;
     };
 };
 

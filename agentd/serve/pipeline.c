@@ -8,6 +8,7 @@
 #include "agentd/space/ledger.h"
 #include "agentd/space/stack_holes.h"
 #include "agentd/unwind/unwind.h"
+#include "agentd/waits/waits.h"
 #include "common/clock.h"
 
 #define KERNEL_FRAME_LIMIT 256
@@ -17,7 +18,7 @@
 struct pipeline {
     struct pipeline_setup setup;
     struct engine *engine; /* NULL once stopped */
-    Pb__Metric metric;
+    Pb__Metric metric, wait_metric;
     VEC(Pb__Metric *) metrics;
     uint32_t interval_us; /* of the last sample of CPU time */
     uint64_t totals_due_ns;
@@ -35,6 +36,8 @@ struct pipeline {
     struct encoder *encoder;
     struct steering *steering;
     struct tuner tuner;
+    struct waits waits;
+    uint64_t waits_cost_ns; /* a lower rate would save none of it, so the tuner is not told */
     struct monitor *monitor;
 
     /* CPU time that belongs to no thread that can still be defined goes to a copy of the first. */
@@ -60,8 +63,9 @@ void pipeline_cost(const struct pipeline *pipeline, Pb__Cost *cost)
 static void read_totals(struct pipeline *pipeline)
 {
     uint64_t before = now_ns();
-    Pb__Totals *totals =
-        pipeline->metrics.count > 1 ? pipeline->engine->ops->totals(pipeline->engine) : NULL;
+    Pb__Totals *totals = pipeline->setup.plan.events->metrics.count
+                             ? pipeline->engine->ops->totals(pipeline->engine)
+                             : NULL;
     if (totals) {
         totals->inflated |= steering_has_paused(pipeline->steering);
         outbox_set_totals(pipeline->setup.outbox, totals);
@@ -78,6 +82,13 @@ static void send_batch(struct pipeline *pipeline)
     batch.end_us = stream_us(pipeline, pipeline->stop_ns ? pipeline->stop_ns : now_ns());
     steering_seal(pipeline->steering, &batch);
     outbox_send(pipeline->setup.outbox, &batch);
+}
+
+static void make_room(void *context)
+{
+    struct pipeline *pipeline = context;
+    if (encoder_is_full(pipeline->encoder))
+        send_batch(pipeline);
 }
 
 static void unwind_user(struct pipeline *pipeline, struct thread *thread,
@@ -177,8 +188,7 @@ static void take_sample(struct pipeline *pipeline, const struct record *record)
     encoder_add_row(pipeline->encoder, &row);
     if (sample->load_source)
         add_load_rows(pipeline, sample, row);
-    if (encoder_is_full(pipeline->encoder))
-        send_batch(pipeline);
+    make_room(pipeline);
 }
 
 static void keep_first_thread(struct pipeline *pipeline, const struct record *record)
@@ -203,6 +213,12 @@ static void take_record(void *context, const struct record *record)
         if ((!pipeline->stop_ns || record->time_ns <= pipeline->stop_ns) &&
             steering_admits(pipeline->steering, record->tid, record->time_ns))
             take_sample(pipeline, record);
+        return;
+    }
+    if (record->type >= RECORD_LOOK) {
+        uint64_t before = now_ns();
+        waits_apply(&pipeline->waits, record);
+        pipeline->waits_cost_ns += now_ns() - before;
         return;
     }
     tasks_apply(&pipeline->tasks, record);
@@ -242,7 +258,9 @@ void pipeline_process(struct pipeline *pipeline)
 {
     uint64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     queue_consume(pipeline->setup.plan.queue, take_record, pipeline);
-    pipeline->tuner.cost_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
+    uint64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
+    pipeline->tuner.cost_ns += cost_ns - MIN(cost_ns, pipeline->waits_cost_ns);
+    pipeline->waits_cost_ns = 0;
     if (pipeline->engine && !steering_is_paused(pipeline->steering))
         tune(pipeline);
 }
@@ -258,8 +276,7 @@ static void charge(void *context, struct thread *thread, uint64_t total_ns, uint
     tasks_name(thread);
     encoder_add_cpu_time(pipeline->encoder, thread, (total_ns + NS_PER_US / 2) / NS_PER_US,
                          system_ns / NS_PER_US);
-    if (encoder_is_full(pipeline->encoder))
-        send_batch(pipeline);
+    make_room(pipeline);
 }
 
 static void charge_the_rest(struct pipeline *pipeline)
@@ -295,6 +312,12 @@ static void read_machine(struct pipeline *pipeline, bool regardless)
     VEC_DEINIT(&pids);
 }
 
+static void retire(void *context, struct thread *thread)
+{
+    struct pipeline *pipeline = context;
+    waits_retire(&pipeline->waits, thread, !outbox_is_full(pipeline->setup.outbox));
+}
+
 static void take_records(void *context)
 {
     struct pipeline *pipeline = context;
@@ -309,16 +332,28 @@ static void send_if_room(void *context)
         send_batch(pipeline);
 }
 
-static void catch_up(struct pipeline *pipeline, bool everyone)
+enum occasion {
+    AT_START,
+    AT_TICK,
+    AT_END
+};
+
+static void catch_up(struct pipeline *pipeline, enum occasion occasion)
 {
+    struct watch *watch = pipeline->setup.plan.watch;
+    if (watch)
+        pipeline->engine->ops->flush(pipeline->engine);
+    uint64_t until_ns = watch ? watch_harvest(watch, occasion == AT_END) : 0;
     steering_take(pipeline->steering);
-    read_machine(pipeline, everyone);
-    steering_settle(pipeline->steering, everyone);
+    read_machine(pipeline, occasion != AT_TICK);
+    steering_settle(pipeline->steering, occasion != AT_TICK);
+    if (watch && (occasion == AT_END || !outbox_is_full(pipeline->setup.outbox)))
+        waits_settle(&pipeline->waits, until_ns, occasion == AT_END);
 }
 
 void pipeline_tick(struct pipeline *pipeline)
 {
-    catch_up(pipeline, false);
+    catch_up(pipeline, AT_TICK);
     if (now_ns() >= pipeline->totals_due_ns)
         read_totals(pipeline);
     binaries_sweep(&pipeline->binaries, now_ns());
@@ -332,7 +367,7 @@ void pipeline_stop(struct pipeline *pipeline, uint64_t total_cpu_ns)
 {
     /* The accounts close first: taking thousands of events down takes a while. */
     steering_finish(pipeline->steering);
-    catch_up(pipeline, true);
+    catch_up(pipeline, AT_END);
     pipeline->stop_ns = now_ns();
     read_totals(pipeline);
     engine_stop(TAKE(pipeline->engine));
@@ -395,6 +430,11 @@ static void describe(struct pipeline *pipeline, Pb__Header *header)
     VEC_PUSH(&pipeline->metrics, &pipeline->metric);
     VEC_FOREACH(metric, &pipeline->setup.plan.events->metrics)
         VEC_PUSH(&pipeline->metrics, metric);
+    pipeline->wait_metric = (Pb__Metric)PB__METRIC__INIT;
+    pipeline->wait_metric.name = "wait";
+    pipeline->wait_metric.kind = PB__METRIC_KIND__METRIC_KIND_WAIT;
+    if (pipeline->setup.waits)
+        VEC_PUSH(&pipeline->metrics, &pipeline->wait_metric);
     pipeline->engine_memory = engine->memory;
     header->host->pmu = engine->pmu;
     header->engine = (char *)engine->name;
@@ -420,6 +460,20 @@ static struct error *check_events(const struct engine_plan *plan, const struct e
     return NULL;
 }
 
+static void prepare_waits(struct pipeline *pipeline)
+{
+    pipeline->waits = (struct waits){.plan = &pipeline->setup.plan,
+                                     .ledger = &pipeline->ledger,
+                                     .encoder = pipeline->encoder,
+                                     .finder = {.binaries = &pipeline->binaries,
+                                                .unwinder = pipeline->unwinder,
+                                                .scratch = &pipeline->user},
+                                     .metric = (uint32_t)pipeline->metrics.count - 1,
+                                     .start_ns = pipeline->start_ns,
+                                     .polls = pipeline->polls,
+                                     .make_room = make_room};
+}
+
 struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *header,
                              struct pipeline **out)
 {
@@ -429,6 +483,7 @@ struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *hea
     plan->notice = add_notice;
     plan->context = pipeline;
     TRY(queue_create(&plan->queue));
+    plan->watch = setup->waits ? watch_create(plan->queue, &plan->scope) : NULL;
     TRY(engine_start(plan, &pipeline->engine));
     const struct engine *engine = pipeline->engine;
     TRY(check_events(plan, engine));
@@ -442,6 +497,7 @@ struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *hea
         (struct ledger){.tasks = &pipeline->tasks,
                         .splits = engine->metric.per_second && !engine->kernel_sampled,
                         .report = charge,
+                        .closed = retire,
                         .context = pipeline};
     pipeline->polls = engine->polls;
     if (engine->kernel_sampled && !engine->polls) {
@@ -458,6 +514,8 @@ struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *hea
     pipeline->tasks.lazy = plan->scope.kind == SCOPE_SYSTEM;
     VEC_FOREACH(pid, &plan->scope.pids)
         tasks_add_root(&pipeline->tasks, *pid, plan->scope.kind == SCOPE_LAUNCHED);
-    catch_up(pipeline, true);
+    if (plan->watch)
+        prepare_waits(pipeline);
+    catch_up(pipeline, AT_START);
     return NULL;
 }

@@ -8,6 +8,7 @@
 
 struct pipeline_setup {
     struct engine_plan plan; /* less the queue and the notices */
+    bool waits;
     uint32_t cpus;
     int directory;
     int task_area; /* a launched command's, or -1 */

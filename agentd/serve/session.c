@@ -196,6 +196,7 @@ static struct error *begin(struct session *session, const Pb__Start *start, uint
                  .frequency = start->frequency ? start->frequency : DEFAULT_FREQUENCY,
                  .default_rate = !start->frequency && !start->period,
                  .slow_syscalls = start->slow_syscalls},
+        .waits = !start->no_waits,
         .cpus = facts.host.cpus,
         .directory = session->directory,
         .task_area = -1,

@@ -103,6 +103,7 @@ static void set_resting(struct steering *steering, bool resting)
     steering->resting = resting;
     id_list pids = {0};
     tasks_list(tasks, false, &pids);
+    watch_rest(steering->setup.plan->watch, resting);
     engine->ops->pause(engine, resting, &pids);
     VEC_DEINIT(&pids);
     if (!resting)

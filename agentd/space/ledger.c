@@ -36,8 +36,12 @@ static bool look(struct ledger *ledger, struct thread *thread)
         account->based = true;
         account->running_ns = times.running_ns;
         account->system_ns = stat.system_ns;
+        account->last = times;
         return true;
     }
+    account->runnable_ns += excess(times.runnable_ns, account->last.runnable_ns);
+    account->turns += excess(times.turns, account->last.turns);
+    account->last = times;
     uint64_t total = excess(times.running_ns, account->running_ns);
     uint64_t system = MIN(excess(stat.system_ns, account->system_ns), total);
     account->running_ns += total;
@@ -77,6 +81,7 @@ static void check_living(struct ledger *ledger, struct thread *thread)
     if (missing && account->missing)
         tasks_mark_exited(ledger->tasks, thread);
     account->missing = missing;
+    account->due = false;
 }
 
 /* An engine that is paused may report no exits. */
@@ -110,7 +115,7 @@ void ledger_interrupt(struct ledger *ledger, bool paused)
     MAP_FOREACH(slot, &ledger->tasks->threads) {
         struct account *account = &((struct thread *)slot->pointer)->account;
         account->based = false;
-        account->interrupted = true;
+        account->interrupted = account->unbalanced = true;
     }
 }
 
@@ -124,7 +129,7 @@ void ledger_settle(struct ledger *ledger, bool everyone)
         struct thread *thread = slot->pointer;
         const struct account *account = &thread->account;
         bool in_turn = (index++ + count - ledger->turn % count) % count < LOOKS_IN_TURN;
-        bool due = in_turn || !account->based || account->sampled_ns >= BUSY_NS;
+        bool due = in_turn || account->due || !account->based || account->sampled_ns >= BUSY_NS;
         if (!thread->exited && (everyone || account->missing || (due && !ledger->paused)))
             check_living(ledger, thread);
         if (everyone && account->missing && !thread->exited)
@@ -135,6 +140,7 @@ void ledger_settle(struct ledger *ledger, bool everyone)
 
     VEC_FOREACH(thread, &tasks->exited) {
         close_account(ledger, *thread);
+        ledger->closed(ledger->context, *thread);
         tasks_retire(tasks, *thread);
     }
     tasks->exited.count = 0;

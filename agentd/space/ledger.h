@@ -14,6 +14,7 @@ struct ledger {
     bool splits; /* the time in the kernel is wanted too */
     bool paused;
     cpu_time_fn *report;
+    void (*closed)(void *context, struct thread *thread); /* it is about to be retired */
     void *context;
     uint64_t roots_ns; /* what the named processes have used, by their own clocks */
     uint32_t untimed;  /* threads that ended with their last time unknown; the user resets it */

@@ -231,7 +231,7 @@ void tasks_apply(struct tasks *tasks, const struct record *record)
                 ((struct process *)slot->pointer)->stale = true;
         }
         break;
-    case RECORD_SAMPLE:
+    default:
         break;
     }
 }

@@ -28,6 +28,11 @@ struct account {
     uint64_t sampled_ns; /* since the last report */
     uint64_t ran_ns;     /* from its RECORD_RAN */
     bool interrupted;    /* by a pause, which that time would include */
+    bool due;            /* it is to be read at the next settling */
+    /* Its time in the run queue and its turns on a CPU, up to the last reading. */
+    uint64_t runnable_ns, turns;
+    struct task_times last;
+    bool unbalanced; /* a pause has left some time out; cleared by waits/waits.c */
 };
 
 struct thread {
@@ -37,6 +42,7 @@ struct thread {
     bool exited;
     bool in_exec; /* its old program is gone, and it has not been seen in the new one */
     struct account account;
+    struct thread_waits *waits; /* kept by waits/waits.c */
 };
 
 struct tasks {

@@ -92,18 +92,10 @@ void table_release_pages(struct unwind_table *table)
     update_footprint(table);
 }
 
-static uint64_t hash_rule(const struct rule *rule)
-{
-    uint64_t hash = 0;
-    for (struct cursor words = cursor_over(rule, sizeof(*rule)); cursor_left(&words);)
-        hash = (hash ^ hash >> 29 ^ cursor_u64(&words)) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash >> 1;
-}
-
 const struct rule *table_set_rule(struct unwind_table *table, uint64_t place, bool after_call,
                                   const struct rule *rule)
 {
-    struct map_slot *known = map_put(&table->distinct_rules, hash_rule(rule));
+    struct map_slot *known = map_put(&table->distinct_rules, map_hash_words(rule, sizeof(*rule)));
     if (!known->number ||
         memcmp(&table->rules.items[known->number - 1], rule, sizeof(*rule)) != 0) {
         VEC_PUSH(&table->rules, *rule);

@@ -7,9 +7,9 @@ static struct {
 } given;
 
 static const GOptionEntry report_options[] = {
-    OPTION_VALUE(
-        "view", 0, &given.view, "VIEW",
-        "summary, hotspots, top-down, modules, tasks, marks, system, timeline, uarch or memory"),
+    OPTION_VALUE("view", 0, &given.view, "VIEW",
+                 "summary, hotspots, top-down, modules, waits, locks, threads, "
+                 "concurrency, tasks, marks, system, timeline, uarch or memory"),
     OPTION_VALUE("format", 0, &given.format, "FORMAT", "text (default), csv or json"),
     OPTION_VALUE("limit", 0, &given.limit, "N", "at most N rows; 0 for all"),
     OPTION_VALUE("functions", 0, &given.functions, "MODULE",
@@ -17,10 +17,11 @@ static const GOptionEntry report_options[] = {
     G_OPTION_ENTRY_NULL,
 };
 
-static const char *const view_names[] = {"summary", "hotspots", "top-down", "modules",
-                                         "system",  "timeline", "uarch",    "memory",
-                                         "tasks",   "marks",    NULL};
+static const char *const view_names[] = {
+    "summary", "hotspots", "top-down", "modules", "waits", "locks", "threads", "concurrency",
+    "system",  "timeline", "uarch",    "memory",  "tasks", "marks", NULL};
 static view_fn *const views[] = {view_summary, view_hotspots, view_top_down, view_modules,
+                                 view_waits,   view_locks,    view_threads,  view_concurrency,
                                  view_system,  view_timeline, view_uarch,    view_memory,
                                  view_tasks,   view_marks};
 
@@ -54,6 +55,7 @@ const struct command report_command = {
                 "sonde report r000.sonde --view top-down --focus '^parse_'\n"
                 "sonde report r000.sonde --view hotspots --time 10-20 --format csv\n"
                 "sonde report r000.sonde --task request --slowest 1%\n"
+                "sonde report r000.sonde --view waits --thread worker\n"
                 "sonde report r000.sonde --functions libc.so.6\n",
     .options = {report_options, filter_options},
     .min_operands = 1,

@@ -139,10 +139,13 @@ void call_tree_init(struct call_tree *tree, const struct query *query,
         const struct selected_stack *stack = &selection->stacks.items[i];
         tree->leaves[i] = builder.call_of[stack->node];
         calls[tree->leaves[i]].self += stack->weight;
+        calls[tree->leaves[i]].self_wait_s += stack->wait_s;
     }
     for (size_t id = tree->calls.count - 1; id != CALL_ROOT; id--) {
         calls[id].total += calls[id].self;
         calls[calls[id].parent].total += calls[id].total;
+        calls[id].wait_s += calls[id].self_wait_s;
+        calls[calls[id].parent].wait_s += calls[id].wait_s;
     }
 }
 

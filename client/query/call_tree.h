@@ -31,6 +31,7 @@ struct call {
     uint32_t frame : 31;
     uint32_t inlined : 1; /* at every address that it stands for */
     double self, total;
+    double self_wait_s, wait_s;
 };
 
 #define CALL_ROOT 0 /* has no frame, and is its own parent */

@@ -7,6 +7,20 @@ struct event_stack {
 
 typedef VEC(struct event_stack) event_stacks;
 
+/* Appends the stacks that waited to the selection, with no weight there. */
+static struct error *select_waits(struct weighed_tree *weighed, struct query query)
+{
+    struct filter filter = *query.filter;
+    filter.metric = "wait";
+    query.filter = &filter;
+    AUTO(selection_deinit) struct selection selection;
+    TRY(selection_init(&selection, &query));
+    VEC_FOREACH(stack, &selection.stacks)
+        VEC_PUSH(&weighed->selection.stacks,
+                 {.process = stack->process, .node = stack->node, .wait_s = stack->weight});
+    return NULL;
+}
+
 /* Appends each event's stacks to the selection, with no weight there. */
 static struct error *select_events(struct weighed_tree *weighed, struct query query,
                                    event_stacks *stacks)
@@ -52,6 +66,8 @@ struct error *weighed_tree_init(struct weighed_tree *weighed, const struct query
     *weighed =
         (struct weighed_tree){.event_count = count, .event_totals = xcalloc(count, sizeof(double))};
     TRY(selection_init(&weighed->selection, query));
+    if (query->profile->has_waits && weighed->selection.in_seconds)
+        TRY(select_waits(weighed, *query));
     event_stacks stacks = {0};
     struct error *error = select_events(weighed, *query, &stacks);
     if (!error) {

@@ -9,7 +9,7 @@ enum event_weighing {
 };
 
 struct weighed_tree {
-    struct selection selection; /* by the filter's metric; stacks that only events saw weigh 0 */
+    struct selection selection; /* by the filter's metric; stacks that only others saw weigh 0 */
     struct call_tree tree;
     size_t event_count;   /* the profile's metrics from METRIC_FIRST_EVENT on */
     double *event_totals; /* by event */

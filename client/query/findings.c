@@ -83,6 +83,10 @@ GPtrArray *findings_of(const struct summary *summary, const struct query *query)
         return evidence.findings;
     AUTO_FREE struct machine_step *machine = machine_over(query->profile, &evidence.window);
     evidence.counters = machine->counters;
+    double queued_s = summary->threads.active.runnable_s;
+    if (queued_s >= 0.05 && queued_s >= time_split_total(summary->threads.active) / 10)
+        FIND(&evidence, "%.0f%% of the time was spent waiting for a CPU; see --view threads",
+             100 * queued_s / time_split_total(summary->threads.active));
     find_cpu_shortage(&evidence);
     find_memory_shortage(&evidence);
     if (percent(&evidence, COUNTER(PRESSURE_IO)) >= 20)

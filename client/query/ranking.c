@@ -21,7 +21,7 @@ static int compare_rows(const void *left, const void *right, void *context)
 {
     const struct ranked *a = left, *b = right;
     const struct frame *frames = context;
-    return descending(a->self, b->self)       ?: descending(a->total, b->total)
+    return descending(a->self, b->self) ?: descending(a->total + a->wait_s, b->total + b->wait_s)
            ?: strcmp(frames[a->frame].function, frames[b->frame].function)
                                               ?: descending(b->frame, a->frame);
 }
@@ -42,8 +42,11 @@ struct ranking ranking_by_frame(const struct call_tree *tree)
         struct ranked *row = &ranking.rows.items[calls[at].frame];
         row->self += calls[at].self;
         row->inlined &= calls[at].inlined;
-        if (!on_stack[calls[at].frame]++)
+        row->self_wait_s += calls[at].self_wait_s;
+        if (!on_stack[calls[at].frame]++) {
             row->total += calls[at].total;
+            row->wait_s += calls[at].wait_s;
+        }
         uint32_t next = links[at].child;
         for (; !next && at != CALL_ROOT; at = calls[at].parent) {
             on_stack[calls[at].frame]--;
@@ -57,7 +60,7 @@ struct ranking ranking_by_frame(const struct call_tree *tree)
 }
 
 struct weighed {
-    double total;
+    double total, wait_s;
     uint32_t call;
 };
 
@@ -65,17 +68,19 @@ struct weighed {
 static int compare_weighed(const void *left, const void *right)
 {
     const struct weighed *a = left, *b = right;
-    return descending(a->total, b->total) ?: descending(b->call, a->call);
+    return descending(a->total, b->total) ?: descending(a->wait_s, b->wait_s) ?: descending(b->call, a->call);
 }
 
-struct ranking ranking_top_down(const struct call_tree *tree, size_t limit, double least)
+struct ranking ranking_top_down(const struct call_tree *tree, size_t limit, double least_share)
 {
     const struct call *calls = tree->calls.items;
     AUTO_FREE struct weighed *order = xcalloc(tree->calls.count, sizeof(*order));
     size_t count = 0;
     for (uint32_t call = 1; call < tree->calls.count; call++) {
-        if (calls[call].total >= least)
-            order[count++] = (struct weighed){calls[call].total, call};
+        const struct call *each = &calls[call], *root = &calls[CALL_ROOT];
+        if (least_share == 0 || each->total > root->total * least_share ||
+            each->wait_s > root->wait_s * least_share)
+            order[count++] = (struct weighed){each->total, each->wait_s, call};
     }
     qsort(order, count, sizeof(*order), compare_weighed);
     AUTO_FREE struct link *links = xcalloc(tree->calls.count, sizeof(*links));
@@ -86,7 +91,8 @@ struct ranking ranking_top_down(const struct call_tree *tree, size_t limit, doub
     uint32_t depth = 0;
     for (uint32_t at = links[CALL_ROOT].child; at != CALL_ROOT;) {
         const struct call *call = &calls[at];
-        VEC_PUSH(&ranking.rows, {call->frame, at, depth++, call->inlined, call->self, call->total});
+        VEC_PUSH(&ranking.rows, {call->frame, at, depth++, call->inlined, call->self, call->total,
+                                 call->self_wait_s, call->wait_s});
         uint32_t next = links[at].child;
         for (; !next && at != CALL_ROOT; at = calls[at].parent, depth--)
             next = links[at].sibling;

@@ -9,6 +9,7 @@ struct ranked {
     uint32_t depth;
     bool inlined; /* wherever it was seen */
     double self, total;
+    double self_wait_s, wait_s;
 };
 
 struct ranking {
@@ -18,6 +19,6 @@ struct ranking {
 /* A row for each frame, by self weight. A total counts a stack once however often it recurses. */
 struct ranking ranking_by_frame(const struct call_tree *tree);
 /* A row for each call, behind its caller and its heavier siblings: at most the `limit` heaviest,
- * and none lighter than `least`. */
-struct ranking ranking_top_down(const struct call_tree *tree, size_t limit, double least);
+ * and none with less than `least_share` of both the weight and the waiting. */
+struct ranking ranking_top_down(const struct call_tree *tree, size_t limit, double least_share);
 void ranking_deinit(struct ranking *ranking);

@@ -2,8 +2,6 @@
 
 #include "client/query/tasks.h"
 
-#include <math.h>
-
 /* Most nodes are sampled in one process only, so a node has a cell and the rest go to a map. */
 struct cell {
     double weight;
@@ -45,6 +43,10 @@ const char *special_node_name(uint32_t node)
         return "[kernel]";
     case NODE_UNSAMPLED:
         return "[unsampled]";
+    case NODE_RUNNABLE:
+        return "[waiting for a CPU]";
+    case NODE_HIDDEN:
+        return "[hidden]";
     default:
         return "[truncated]";
     }
@@ -100,43 +102,47 @@ static struct cell *cell_for(struct tally *tally, uint32_t process, uint32_t nod
     return cell;
 }
 
-/* All the filters but those on stacks, and on the window's start, which a wait can straddle. */
-static bool admits(const struct tally *tally, const struct sample *sample)
+static const struct wait *wait_of(const struct profile *profile, const struct sample *sample)
+{
+    return &profile->waits.items[sample - profile->metrics.items[METRIC_WAIT].samples.items];
+}
+
+/* A wait lasts, so only a share of it may be between two times. */
+static double share_between(const struct profile *profile, const struct sample *sample,
+                            uint64_t begin_us, uint64_t end_us)
+{
+    uint64_t time_us = sample->time_us, span_us = MAX(wait_of(profile, sample)->span_us, 1);
+    uint64_t from_us = MAX(time_us, begin_us), to_us = MIN(time_us + span_us, end_us);
+    return from_us < to_us ? (double)(to_us - from_us) / (double)span_us : 0;
+}
+
+/* How much of a sample passes all the filters but those on stacks. */
+static inline double admitted(const struct tally *tally, const struct profile *profile,
+                              size_t metric, const struct sample *sample)
 {
     const struct filter *filter = tally->filter;
-    return tally->thread_process[sample->thread] &&
-           (!filter->end_us || sample->time_us < filter->end_us) &&
-           is_in_set(&filter->cpus, sample->cpu);
+    uint64_t end_us = filter->end_us ?: UINT64_MAX;
+    if (!tally->thread_process[sample->thread] || !is_in_set(&filter->cpus, sample->cpu))
+        return 0;
+    double share = sample->time_us >= filter->begin_us && sample->time_us < end_us, length_s = 0;
+    if (metric == METRIC_WAIT) {
+        share = sample->weight > 0 ? share_between(profile, sample, filter->begin_us, end_us) : 0;
+        length_s = share * (double)wait_of(profile, sample)->span_us / 1e6;
+    }
+    if (share > 0 && tally->tasks.profile)
+        share *= task_cover_share(&tally->tasks, sample->thread,
+                                  MAX(filter->begin_us, (uint64_t)sample->time_us), length_s);
+    return share;
 }
 
 static void add_metric(struct tally *tally, const struct profile *profile, size_t metric)
 {
-    const struct filter *filter = tally->filter;
-    uint64_t end_us = filter->end_us ? filter->end_us : UINT64_MAX;
     VEC_FOREACH(sample, &profile->metrics.items[metric].samples) {
-        uint32_t process = tally->thread_process[sample->thread];
-        uint64_t time_us = sample->time_us;
-        if (!admits(tally, sample))
+        double share = admitted(tally, profile, metric, sample);
+        if (share == 0)
             continue;
-        double weight = sample->weight;
-        if (metric == METRIC_WAIT) {
-            /* A wait lasts, so only its part inside the window counts. */
-            weight = fmin(weight, (double)(end_us - time_us) / 1e6) -
-                     (double)(MAX(filter->begin_us, time_us) - time_us) / 1e6;
-            if (weight <= 0)
-                continue;
-        } else if (time_us < filter->begin_us) {
-            continue;
-        }
-        if (tally->tasks.profile) {
-            weight *=
-                task_cover_share(&tally->tasks, sample->thread, MAX(filter->begin_us, time_us),
-                                 metric == METRIC_WAIT ? weight : 0);
-            if (weight <= 0)
-                continue;
-        }
-        struct cell *cell = cell_for(tally, process, sample->node);
-        cell->weight += weight;
+        struct cell *cell = cell_for(tally, tally->thread_process[sample->thread], sample->node);
+        cell->weight += sample->weight * share;
         cell->samples++;
     }
 }
@@ -258,40 +264,58 @@ struct error *selection_init(struct selection *selection, const struct query *qu
     return NULL;
 }
 
-static void spread_sample(const struct sample *sample, bool lasts, const struct steps *steps,
-                          double *totals)
+void selection_each(const struct query *query, size_t metric, sample_part_fn *each, void *context)
 {
-    uint64_t time_us = MAX(sample->time_us, steps->begin_us);
-    double end_us = (double)sample->time_us + sample->weight * 1e6;
-    size_t step = (time_us - steps->begin_us) / steps->step_us;
-    if (!lasts)
-        totals[MIN(step, steps->count - 1)] += sample->time_us < time_us ? 0 : sample->weight;
-    for (; lasts && step < steps->count && (double)time_us < end_us; step++) {
-        uint64_t next_us = MIN(steps->begin_us + (step + 1) * steps->step_us, steps->end_us);
-        totals[step] += fmax(fmin(end_us, (double)next_us) - (double)time_us, 0) / 1e6;
-        time_us = next_us;
+    const struct profile *profile = query->profile;
+    AUTO_FREE bool *chosen = find_focus(query);
+    AUTO(tally_deinit) struct tally tally = {.filter = query->filter};
+    choose_threads(&tally, profile);
+    error_destroy(task_cover_init(&tally.tasks, query));
+    VEC_FOREACH(sample, &profile->metrics.items[metric].samples) {
+        double share = admitted(&tally, profile, metric, sample);
+        if (share == 0 || (chosen && !chosen[sample->node]) || !is_in_modules(query, sample->node))
+            continue;
+        struct sample_part part = {.sample = sample, .weight = sample->weight * share};
+        if (metric == METRIC_WAIT) {
+            part.cause = &profile->causes.items[wait_of(profile, sample)->cause];
+            part.waits = wait_of(profile, sample)->count * share;
+        }
+        each(context, &part);
+    }
+}
+
+struct spreading {
+    const struct profile *profile;
+    const struct steps *steps;
+    double *totals;
+};
+
+static void spread_part(void *context, const struct sample_part *part)
+{
+    const struct spreading *spreading = context;
+    const struct steps *steps = spreading->steps;
+    const struct sample *sample = part->sample;
+    size_t step = (MAX(sample->time_us, steps->begin_us) - steps->begin_us) / steps->step_us;
+    if (!part->cause && sample->time_us >= steps->begin_us)
+        spreading->totals[MIN(step, steps->count - 1)] += part->weight;
+    for (double share = 1; part->cause && share > 0 && step < steps->count; step++) {
+        uint64_t begin_us = steps->begin_us + step * steps->step_us;
+        share = share_between(spreading->profile, sample, begin_us,
+                              MIN(begin_us + steps->step_us, steps->end_us));
+        spreading->totals[step] += sample->weight * share;
     }
 }
 
 struct error *selection_spread(const struct query *query, const struct steps *steps, double *totals)
 {
-    const struct profile *profile = query->profile;
-    const struct filter *filter = query->filter;
     size_t first, last;
-    TRY(find_metric(profile, filter->metric ?: "cpu", &first, &last));
-    AUTO(selection_deinit) struct selection selection;
-    TRY(selection_init(&selection, query));
-    AUTO_FREE bool *chosen = xcalloc(profile->nodes.count, sizeof(*chosen));
-    VEC_FOREACH(stack, &selection.stacks)
-        chosen[stack->node] = true;
-    AUTO(tally_deinit) struct tally tally = {.filter = filter};
-    choose_threads(&tally, profile);
-    for (size_t metric = first; metric <= last; metric++) {
-        VEC_FOREACH(sample, &profile->metrics.items[metric].samples) {
-            if (chosen[sample->node] && admits(&tally, sample))
-                spread_sample(sample, metric == METRIC_WAIT, steps, totals);
-        }
-    }
+    TRY(find_metric(query->profile, query->filter->metric ?: "cpu", &first, &last));
+    AUTO(task_cover_deinit) struct task_cover checked;
+    TRY(task_cover_init(&checked, query));
+    struct spreading spreading = {.profile = query->profile, .steps = steps};
+    spreading.totals = totals;
+    for (size_t metric = first; metric <= last; metric++)
+        selection_each(query, metric, spread_part, &spreading);
     return NULL;
 }
 

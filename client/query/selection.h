@@ -36,6 +36,7 @@ struct selected_stack {
     uint32_t node;
     uint32_t samples; /* pseudo-samples are not counted */
     double weight;
+    double wait_s; /* the waiting there, for a table that shows it beside the weight */
 };
 
 struct selection {
@@ -49,6 +50,20 @@ struct selection {
 /* Fails if the profile has no such metric. */
 MUST_USE struct error *selection_init(struct selection *selection, const struct query *query);
 void selection_deinit(struct selection *selection);
+
+/* As much of a sample as is within the filter's window. */
+struct sample_part {
+    const struct sample *sample;
+    double weight;
+    const struct cause *cause; /* NULL unless it is a wait */
+    double waits;
+};
+
+typedef void sample_part_fn(void *context, const struct sample_part *part);
+/* For views that need more than stacks: each sample of that metric that passes the other filters.
+ * They must be ones that selection_init() accepts.
+ */
+void selection_each(const struct query *query, size_t metric, sample_part_fn *each, void *context);
 
 /* Equal steps of time. The last may be cut short. */
 struct steps {

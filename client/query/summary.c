@@ -133,14 +133,17 @@ struct error *summary_init(struct summary *summary, const struct query *query)
 {
     const struct profile *profile = query->profile;
     *summary = (struct summary){.header = profile->streams.items[0].header, .finished = true};
-    AUTO(selection_deinit) struct selection asked = {0}, cpu = {0}, wait = {0};
+    AUTO(selection_deinit) struct selection asked = {0}, cpu = {0};
     if (query->filter->metric)
         TRY(selection_init(&asked, query));
     TRY(select_metric(&cpu, *query, "cpu"));
-    if (profile->has_waits)
-        TRY(select_metric(&wait, *query, "wait"));
+    if (profile->has_waits) {
+        thread_times_init(&summary->threads, query);
+        wait_groups_by_cause(&summary->waits, query, &summary->threads);
+    }
     summary->cpu_s = cpu.total;
-    summary->wait_s = wait.total;
+    summary->wait_s = summary->threads.active.runnable_s + summary->threads.active.blocked_s +
+                      summary->threads.idle_s;
     summary->samples = cpu.samples;
     add_stacks(summary, query, &cpu);
     VEC_FOREACH(stream, &profile->streams)
@@ -154,6 +157,8 @@ struct error *summary_init(struct summary *summary, const struct query *query)
 void summary_deinit(struct summary *summary)
 {
     VEC_DEINIT(&summary->marks);
+    thread_times_deinit(&summary->threads);
+    wait_groups_deinit(&summary->waits);
     VEC_DEINIT(&summary->losses);
     VEC_DEINIT(&summary->unnamed);
     VEC_DEINIT(&summary->events);

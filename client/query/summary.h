@@ -1,7 +1,7 @@
 /* The totals that say how far a profile can be trusted, within the filters. */
 #pragma once
 
-#include "client/query/selection.h"
+#include "client/query/wait_groups.h"
 
 #define STACK_ENDS PB__STACK_END__STACK_END_FIRST_NODE
 
@@ -22,6 +22,8 @@ struct summary {
     double duration_s; /* of the longest stream */
     double paused_s;   /* likewise */
     double cpu_s, wait_s;
+    struct thread_times threads; /* these two are empty if waits were not recorded */
+    struct wait_groups waits;
     double kernel_s, unsampled_s; /* the parts of cpu_s that no sample stands for */
     double unnamed_s;             /* the part whose innermost function has no name */
     uint64_t samples, lost_samples;

@@ -240,6 +240,7 @@ static struct error *read_stream(struct tables *tables, uint32_t number, struct 
         else if (entry && entry->kind_case == PB__ENTRY__KIND_FOOTER)
             add_footer(reader.stream, entry->footer);
     }
+    wait_reader_end_segment(&reader.segment.waits, tables->profile);
     if (reader.damaged) {
         reader.stream->finished = false;
         describe_damage(&reader);
@@ -294,6 +295,8 @@ void profile_deinit(struct profile *profile)
     VEC_DEINIT(&profile->nodes);
     VEC_DEINIT(&profile->threads);
     VEC_DEINIT(&profile->metrics);
+    VEC_DEINIT(&profile->waits);
+    VEC_DEINIT(&profile->causes);
     VEC_DEINIT(&profile->readings);
     VEC_DEINIT(&profile->tasks);
     VEC_DEINIT(&profile->instances);

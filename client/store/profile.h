@@ -34,6 +34,9 @@ struct location {
     uint64_t offset;
 };
 
+/* In an offset: the rest is the address of a variable, and no stack has this location. */
+#define LOCATION_OF_DATA (UINT64_C(1) << 63)
+
 /* A frame and its callers. The first few stand for no address. */
 struct node {
     uint32_t parent; /* always a lower id */
@@ -43,16 +46,18 @@ struct node {
 };
 
 enum {
-    /* Ids below these are the roots, one for each Pb__StackEnd. These two are the stacks of
-     * pseudo-samples, which hold the CPU time that no sample stands for. */
+    /* Ids below these are the roots, one for each Pb__StackEnd. These are the stacks of
+     * pseudo-samples, which hold the time that no sample stands for. */
     NODE_KERNEL = PB__STACK_END__STACK_END_FIRST_NODE,
     NODE_UNSAMPLED,
+    NODE_RUNNABLE,
+    NODE_HIDDEN,
     NODE_FIRST_FRAME,
 };
 
 static inline bool node_is_pseudo(uint32_t node)
 {
-    return node == NODE_KERNEL || node == NODE_UNSAMPLED;
+    return node >= NODE_KERNEL && node < NODE_FIRST_FRAME;
 }
 
 /* A thread under one pair of names. Equal names are the same pointer. */
@@ -92,6 +97,25 @@ enum {
     METRIC_CPU,
     METRIC_WAIT,
     METRIC_FIRST_EVENT
+};
+
+#define NO_VARIABLE UINT32_MAX
+#define CAUSE_UNKNOWN 0 /* every profile has this one */
+
+/* See Cause in proto/profile.proto. */
+struct cause {
+    Pb__WaitKind kind;
+    const char *call, *object;
+    uint64_t address;
+    uint32_t variable; /* the location of that address */
+    uint32_t holder;
+};
+
+/* More about a sample of METRIC_WAIT, whose weight is spread evenly over `span_us` from its time.
+ */
+struct wait {
+    uint64_t span_us;
+    uint32_t cause, count;
 };
 
 struct loss {
@@ -154,6 +178,8 @@ struct profile {
     VEC(struct node) nodes;
     VEC(struct thread) threads;
     VEC(struct metric) metrics;
+    VEC(struct wait) waits; /* one for each sample of METRIC_WAIT */
+    VEC(struct cause) causes;
     VEC(struct reading_point) readings;
     VEC(struct task) tasks;
     VEC(struct task_instance) instances;

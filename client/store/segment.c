@@ -16,6 +16,7 @@ static void restart(struct segment *segment)
     segment->modules.count = segment->module_offsets.count = 0;
     segment->frames.count = segment->frames_used.count = segment->unused_frame = 0;
     segment->nodes.count = 0;
+    wait_reader_end_segment(&segment->waits, segment->tables->profile);
     for (uint32_t root = 0; root < PB__STACK_END__STACK_END_FIRST_NODE; root++)
         VEC_PUSH(&segment->nodes, root);
 }
@@ -188,7 +189,10 @@ static bool add_samples(struct segment *segment, const Pb__Columns *columns)
     bool sound = true;
     for (size_t i = 0; sound && i < columns->n_samples; i++)
         sound = add_rows(segment, columns->samples[i], &frames);
-    if (sound && !cursor_left(&frames))
+    if (sound && !cursor_left(&frames) &&
+        wait_reader_add(&segment->waits, segment->tables, columns->waits,
+                        (struct id_table){segment->threads.items, segment->threads.count},
+                        (struct id_table){segment->modules.items, segment->modules.count}))
         return true;
     for (size_t i = 0; i < profile->metrics.count; i++)
         profile->metrics.items[i].samples.count = counts[i];

@@ -1,7 +1,7 @@
 /* Decodes one stream's batches into a profile, turning each segment's ids into the profile's. */
 #pragma once
 
-#include "client/store/tables.h"
+#include "client/store/waits.h"
 #include "common/message.h"
 
 #include <zstd.h>
@@ -30,6 +30,7 @@ struct segment {
     VEC(uint64_t) thread_times, module_offsets;
     uint32_t unused_frame; /* the lowest that no node has used */
     VEC(bool) frames_used;
+    struct wait_reader waits; /* the caller ends its last segment */
 };
 
 /*

@@ -172,18 +172,24 @@ static void clip_waits(const struct steering_log *log, struct tables *tables,
     }
     struct stream cuts = {.pauses = {long_ones.items, long_ones.count}};
     for (size_t i = log->first_wait; i < waits->count; i++) {
-        struct sample wait = waits->items[i];
-        double begin_us = (double)wait.time_us, end_us = begin_us + wait.weight * 1e6;
-        size_t next = pause_after(&cuts, begin_us);
+        struct sample sample = waits->items[i];
+        struct wait wait = tables->profile->waits.items[i];
+        uint64_t begin_us = sample.time_us, end_us = begin_us + wait.span_us;
+        double density = sample.weight / (double)MAX(wait.span_us, 1);
+        size_t next = pause_after(&cuts, (double)begin_us);
         const struct pause *cut = next < long_ones.count ? &long_ones.items[next] : NULL;
-        if (cut && (double)cut->end_us < end_us && tables_spend(tables, LIMIT_SAMPLES, 1)) {
-            wait.time_us = cut->end_us & MAX_TIME_US;
-            wait.weight = (end_us - (double)cut->end_us) / 1e6;
-            VEC_PUSH(waits, wait);
-            end_us = (double)cut->end_us;
+        if (cut && cut->end_us < end_us && tables_spend(tables, LIMIT_SAMPLES, 1)) {
+            sample.time_us = cut->end_us & MAX_TIME_US;
+            sample.weight = density * (double)(end_us - cut->end_us);
+            VEC_PUSH(waits, sample);
+            VEC_PUSH(&tables->profile->waits, {end_us - cut->end_us, wait.cause, 0});
         }
+        if (cut && cut->begin_us < end_us)
+            end_us = MAX(begin_us, cut->begin_us);
+        tables->profile->waits.items[i].span_us = end_us - begin_us;
         waits->items[i].weight =
-            fmax(0, end_us - begin_us - stream_paused_us(stream, begin_us, end_us)) / 1e6;
+            density * fmax(0, (double)(end_us - begin_us) -
+                                  stream_paused_us(stream, (double)begin_us, (double)end_us));
     }
     VEC_DEINIT(&long_ones);
 }

@@ -53,6 +53,7 @@ void tables_init(struct tables *tables, struct profile *profile)
         VEC_PUSH(&profile->nodes, {.end = node_is_pseudo(id) ? 0 : (uint8_t)id});
     VEC_PUSH(&profile->metrics, {.name = "cpu"});
     VEC_PUSH(&profile->metrics, {.name = "wait"});
+    VEC_PUSH(&profile->causes, {.call = "", .object = "", .variable = NO_VARIABLE});
 }
 
 static int compare_symbols(const void *left, const void *right)

@@ -1,6 +1,7 @@
 #include "client/symbols/assess.h"
 #include "client/symbols/demangle.h"
 #include "client/symbols/index.h"
+#include "client/symbols/variables.h"
 
 #include <inttypes.h>
 
@@ -144,8 +145,34 @@ static bool report_progress(const struct finalizing *state)
     return !finalize_is_cancelled(options);
 }
 
+/* Takes the locations of data off the list. */
+static void name_variables(struct finalizing *state, pending_list *list)
+{
+    AUTO(table_deinit) struct table variables = {0};
+    struct names *names = state->names;
+    size_t kept = 0;
+    VEC_FOREACH(pending, list) {
+        uint64_t offset = state->profile->locations.items[pending->location].offset;
+        if (!(offset & LOCATION_OF_DATA) ||
+            state->module->kind != PB__MODULE_KIND__MODULE_KIND_ELF) {
+            list->items[kept++] = *pending;
+            continue;
+        }
+        if (pending == list->items + kept)
+            variables_list(&state->symbolizer.sources, &variables);
+        g_autofree char *name =
+            variables_name(&variables, state->module->name, offset - LOCATION_OF_DATA);
+        names->locations.items[pending->location] =
+            (struct location_names){(uint32_t)names->list.count, 1};
+        VEC_PUSH(&names->list, {.function = intern(state, name)});
+        state->done++;
+    }
+    list->count = kept;
+}
+
 static void name_locations(struct finalizing *state, pending_list *list)
 {
+    name_variables(state, list);
     VEC_FOREACH(pending, list) {
         uint64_t offset = state->profile->locations.items[pending->location].offset;
         pending->address = symbolizer_address(&state->symbolizer, offset);

@@ -20,6 +20,25 @@
     weight_cell(selection, (row)->self), share_cell(selection, (row)->self),                       \
         weight_cell(selection, (row)->total), share_cell(selection, (row)->total)
 
+/* And these two: the waiting in it, and that with its callees'. */
+#define WAIT_COLUMNS(query, selection)                                                             \
+    wait_column(query, selection, false), wait_column(query, selection, true)
+#define WAIT_CELLS(row)                                                                            \
+    {.decimal = (row)->self_wait_s},                                                               \
+    {                                                                                              \
+        .decimal = (row)->wait_s                                                                   \
+    }
+
+static struct column wait_column(const struct query *query, const struct selection *selection,
+                                 bool total)
+{
+    if (!query->profile->has_waits || !selection->in_seconds)
+        return (struct column){NULL, NULL, COLUMN_DECIMAL};
+    bool in_text = total && !g_str_equal(selection->metric, "wait");
+    return (struct column){total ? "wait_s" : "self_wait_s", in_text ? "Wait s" : NULL,
+                           COLUMN_DECIMAL};
+}
+
 static struct column weight_column(const struct selection *selection, bool total)
 {
     static const struct column columns[2][2] = {
@@ -70,6 +89,7 @@ static void print_functions(const struct query *query, const struct view_options
         {"function", "Function", COLUMN_FUNCTION},
         {"module", NULL, COLUMN_TEXT},
         WEIGHT_COLUMNS(selection),
+        WAIT_COLUMNS(query, selection),
         {"inlined", NULL, COLUMN_FLAG},
     };
     struct wide_table wide = {0};
@@ -85,6 +105,7 @@ static void print_functions(const struct query *query, const struct view_options
             {.text = frame->function, .indent = row->depth, .inlined = row->inlined},
             {.text = module},
             WEIGHT_CELLS(selection, row),
+            WAIT_CELLS(row),
             {.count = row->inlined},
         };
         wide_add_cells(&wide, cells, COUNT_OF(cells));
@@ -102,7 +123,8 @@ static struct ranking rank_frames(const struct call_tree *tree)
     struct ranking ranking = ranking_by_frame(tree);
     size_t kept = 0;
     VEC_FOREACH(row, &ranking.rows) {
-        if (row->self > 0 || tree->frames.items[row->frame].module != NO_MODULE)
+        if (row->self > 0 || row->self_wait_s > 0 ||
+            tree->frames.items[row->frame].module != NO_MODULE)
             ranking.rows.items[kept++] = *row;
     }
     ranking.rows.count = kept;
@@ -146,7 +168,7 @@ struct error *view_top_down(const struct query *query, const struct view_options
     bool pruned = options->format == FORMAT_TEXT && !options->limit;
     AUTO(ranking_deinit)
     struct ranking ranking = ranking_top_down(&weighed.tree, view_row_limit(options, SIZE_MAX),
-                                              pruned ? weighed.selection.total * LEAST_SHARE : 0);
+                                              pruned ? LEAST_SHARE : 0);
     print_functions(query, options, &weighed, &ranking, true);
     view_print_footnote(options, ranking.rows.count, weighed.tree.calls.count - 1);
     return NULL;
@@ -158,10 +180,10 @@ struct error *view_modules(const struct query *query, const struct view_options 
     TRY(weighed_tree_init(&weighed, query, GROUP_BY_MODULE, WEIGH_FRAMES));
     AUTO(ranking_deinit) struct ranking ranking = rank_frames(&weighed.tree);
     const struct column columns[] = {
-        {"module", NULL, COLUMN_TEXT},   WEIGHT_COLUMNS(&weighed.selection),
-        {NULL, "Module", COLUMN_TEXT},   {"symbols", "Symbols", COLUMN_TEXT},
-        {"origin", "From", COLUMN_TEXT}, {"advice", "To improve", COLUMN_NOTE},
-        {"path", NULL, COLUMN_TEXT},
+        {"module", NULL, COLUMN_TEXT},           WEIGHT_COLUMNS(&weighed.selection),
+        WAIT_COLUMNS(query, &weighed.selection), {NULL, "Module", COLUMN_TEXT},
+        {"symbols", "Symbols", COLUMN_TEXT},     {"origin", "From", COLUMN_TEXT},
+        {"advice", "To improve", COLUMN_NOTE},   {"path", NULL, COLUMN_TEXT},
     };
     struct wide_table wide = {0};
     wide_add_columns(&wide, columns, COUNT_OF(columns));
@@ -178,6 +200,7 @@ struct error *view_modules(const struct query *query, const struct view_options 
         const struct cell cells[] = {
             {.text = view_module_name(query, frame)},
             WEIGHT_CELLS(&weighed.selection, row),
+            WAIT_CELLS(row),
             {.text = view_module_name(query, frame)},
             {.text = found.symbols},
             {.text = found.origin},

@@ -50,6 +50,10 @@ static void put_totals(json_object *root, const struct summary *summary)
     put(root, "paused_s", new_decimal(summary->paused_s));
     put(root, "cpu_s", new_decimal(summary->cpu_s));
     put(root, "wait_s", new_decimal(summary->wait_s));
+    put(root, "runnable_s", new_decimal(summary->threads.active.runnable_s));
+    put(root, "blocked_s", new_decimal(summary->threads.active.blocked_s));
+    put(root, "idle_s", new_decimal(summary->threads.idle_s));
+    put(root, "idle_threads", json_object_new_uint64(summary->threads.idle_count));
     put(root, "unsampled_kernel_s", new_decimal(summary->kernel_s));
     put(root, "unsampled_s", new_decimal(summary->unsampled_s));
     put(root, "unnamed_s", new_decimal(summary->unnamed_s));

@@ -7,6 +7,7 @@
 
 #define LISTED 3 /* the most modules, process ids or stretches of loss that one line names */
 #define COMMAND_WIDTH 200
+#define CALLER_WIDTH 60
 #define FEW_SAMPLES 100
 
 static void say_size(struct page *page, const char *before, uint64_t bytes)
@@ -47,11 +48,53 @@ static void print_engine(struct page *page, const Pb__Header *header)
     end_line(page, "Engine", false);
 }
 
-static void print_time(struct page *page, const struct summary *summary, bool has_waits)
+static const char *plural(size_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static void print_split(struct page *page, const struct summary *summary)
+{
+    const struct thread_times *threads = &summary->threads;
+    struct time_split split = threads->active;
+    double total = time_split_total(split);
+    if (threads->active_count)
+        SAY(page,
+            "%.3f s in %zu thread%s: %.1f%% running, %.1f%% waiting for a CPU, %.1f%% blocked",
+            total, threads->active_count, plural(threads->active_count),
+            percent(split.running_s, total), percent(split.runnable_s, total),
+            percent(split.blocked_s, total));
+    if (threads->idle_count)
+        SAY(page, "%s%zu thread%s idle throughout%s", threads->active_count ? "; " : "",
+            threads->idle_count, threads->idle_count == 1 ? " was" : "s were",
+            threads->active_count ? ", and set aside" : "");
+    if (page->line->len)
+        end_line(page, "Time", false);
+}
+
+/* Where nothing ran, the idle threads' waits are all that there is to tell. */
+static void print_waits(struct page *page, const struct summary *summary)
+{
+    const struct thread_times *threads = &summary->threads;
+    double total = threads->active_count ? time_split_total(threads->active) : threads->idle_s;
+    size_t listed = 0;
+    VEC_FOREACH(wait, &summary->waits.rows) {
+        double share = percent(wait->seconds, total);
+        if (listed == LISTED || share < 1 || (wait->idle && threads->active_count))
+            break;
+        if (wait->caller.node == NODE_RUNNABLE)
+            continue;
+        g_autofree char *safe = text_safe(wait->caller.function);
+        g_autofree char *caller = text_cut_function(safe, CALLER_WIDTH);
+        SAY(page, "%.1f%% in %s%s%s%s%s", share, wait->cause, *wait->object ? " on " : "",
+            wait->object, *caller ? ", from " : "", caller);
+        end_line(page, listed++ ? "" : "Blocked", false);
+    }
+}
+
+static void print_cpu(struct page *page, const struct summary *summary)
 {
     SAY(page, "%.3f s of CPU in %.3f s", summary->cpu_s, summary->duration_s);
-    if (has_waits)
-        SAY(page, ", and %.3f s of waiting", summary->wait_s);
     double kernel = percent(summary->kernel_s, summary->cpu_s);
     double unsampled = percent(summary->unsampled_s, summary->cpu_s);
     if (kernel >= 0.05)
@@ -61,7 +104,7 @@ static void print_time(struct page *page, const struct summary *summary, bool ha
             kernel);
     if (unsampled >= 0.05)
         SAY(page, "; %.1f%% unsampled", unsampled);
-    end_line(page, "Time", false);
+    end_line(page, summary->threads.count ? "Running" : "Time", false);
 }
 
 static void print_samples(struct page *page, const struct summary *summary)
@@ -78,7 +121,8 @@ static void print_samples(struct page *page, const struct summary *summary)
     else
         SAY(page, ", none lost");
     bool too_few = summary->header->frequency && summary->samples < FEW_SAMPLES &&
-                   summary->kernel_s <= summary->cpu_s / 2;
+                   summary->kernel_s <= summary->cpu_s / 2 &&
+                   summary->threads.active.blocked_s + summary->threads.idle_s <= summary->cpu_s;
     if (too_few)
         SAY(page, "; too few to rely on: record for longer, or raise -F");
     end_line(page, "Samples", too_few);
@@ -197,15 +241,17 @@ void summary_print_text(const struct summary *summary, const struct query *query
     g_autoptr(GString) line = g_string_new(NULL);
     struct page page = {.out = out, .terminal = terminal_of(out), .line = line};
     print_subject(&page, summary->header);
-    print_host(&page, summary->header->host);
-    print_engine(&page, summary->header);
-    print_time(&page, summary, query->profile->has_waits);
+    print_split(&page, summary);
+    print_cpu(&page, summary);
+    print_waits(&page, summary);
     g_autoptr(GPtrArray) findings = findings_of(summary, query);
     for (size_t i = 0; i < findings->len; i++) {
         SAY(&page, "%s", (const char *)findings->pdata[i]);
         end_line(&page, i ? "" : "Findings", true);
     }
     print_steering(&page, summary, query->profile);
+    print_host(&page, summary->header->host);
+    print_engine(&page, summary->header);
     print_samples(&page, summary);
     print_events(&page, summary);
     print_stacks(&page, summary);

@@ -14,6 +14,7 @@ typedef struct error *view_fn(const struct query *query, const struct view_optio
 
 MUST_USE view_fn view_summary, view_hotspots, view_top_down, view_modules;
 MUST_USE view_fn view_system, view_timeline;
+MUST_USE view_fn view_waits, view_locks, view_threads, view_concurrency;
 MUST_USE view_fn view_uarch, view_memory;
 MUST_USE view_fn view_tasks, view_marks;
 /* For a filter with `slowest`: what those instances did that the others did not. */

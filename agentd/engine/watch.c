@@ -1,0 +1,396 @@
+#include "agentd/engine/watch.h"
+
+#include "agentd/engine/watch_thread.h"
+#include "common/map.h"
+
+#include <pthread.h>
+
+#define STACK_ROOM (64 * KIB)
+#define LONGEST_TURN_NS (2 * NS_PER_MS)
+#define LAST_TURN_NS (200 * NS_PER_MS)
+#define MOST_SHORT_LOOKS 16
+#define MOST_POLLED 16
+#define SHORTEST_GAP_NS (3 * NS_PER_MS)
+/* A turn that is further off than this is left to the engine's own wake-ups. */
+#define LONGEST_TIMER_NS (12 * NS_PER_MS)
+/* Short waits that take this share of one thread's time bring more turns, for a while. */
+#define LIVELY_ONE_IN 20
+#define LIVELY_NS (300 * NS_PER_MS)
+#define LONG_WAIT_NS (100 * NS_PER_MS)
+/* Looks are cheap for a thread whose state is a guess, so theirs is a token vote. */
+#define TOKEN_VOTE_NS (10 * NS_PER_US)
+
+/* Each use is paid for with `price_ns` of the clock's time, and `burst_ns` can be saved up. */
+struct allowance {
+    uint64_t price_ns, burst_ns, paid_ns;
+};
+
+static const struct allowance for_short_waits = {4 * NS_PER_MS, 200 * NS_PER_MS, 0};
+static const struct allowance for_long_waits = {3 * NS_PER_MS, 30 * NS_PER_S, 0};
+
+typedef VEC(struct watched *) watched_list;
+
+struct watch {
+    struct queue *queue;
+    const struct scope *scope;
+
+    /* These are touched only with the queue open. */
+    struct map threads;
+    watched_list listed; /* all that may be in a wait that has not been seen, in their turn */
+    uint64_t begin_ns;   /* the first record's time, which the threads that were there count from */
+    uint64_t short_ns;   /* the short waits since the last turn */
+    bool begun, ended, resting, lost_records;
+
+    /* The rest is for whoever has the turn. */
+    pthread_mutex_t turn;
+    struct allowance short_waits, long_waits;
+    uint64_t due_ns;      /* for a look at short waits */
+    uint64_t complete_ns; /* the last turn that passed over nobody */
+    uint64_t last_turn_ns, lively_until_ns;
+    unsigned seed;
+    bool polls;
+    size_t next_slot; /* where polling has got to */
+    watched_list chosen;
+    uint8_t stack[STACK_ROOM];
+};
+
+static void enlist(struct watch *watch, struct watched *thread)
+{
+    if (thread->listed || thread->state != THREAD_BLOCKED || thread->quiet)
+        return;
+    thread->listed = true;
+    VEC_PUSH(&watch->listed, thread);
+}
+
+static void remove_thread(struct watch *watch, struct watched *thread, uint64_t time_ns)
+{
+    time_ns = watch->resting ? 0 : time_ns;
+    watched_switch(thread, watch->queue, THREAD_RUNNING, time_ns);
+    watched_report(thread, watch->queue, time_ns, true);
+    map_remove(&watch->threads, thread->tid);
+    thread->gone = true;
+    if (!thread->listed)
+        free(thread);
+}
+
+static struct watched *add_thread(struct watch *watch, const struct record *record,
+                                  enum thread_state state, uint64_t since_ns)
+{
+    struct watched *thread = NEW(struct watched);
+    *thread = (struct watched){.pid = record->pid,
+                               .tid = record->tid,
+                               .state = state,
+                               .since_ns = since_ns,
+                               .unsure = watch->polls,
+                               .quiet = watch->scope->kind == SCOPE_SYSTEM};
+    map_put(&watch->threads, record->tid)->pointer = thread;
+    enlist(watch, thread);
+    return thread;
+}
+
+/* A thread that calls exec ends the others, and takes the leader's id with no word of its own. */
+static void adopt_leader(struct watch *watch, const struct record *record)
+{
+    watched_list former = {0};
+    MAP_FOREACH(slot, &watch->threads) {
+        if (((struct watched *)slot->pointer)->pid == record->pid)
+            VEC_PUSH(&former, slot->pointer);
+    }
+    VEC_FOREACH(thread, &former)
+        remove_thread(watch, *thread, record->time_ns);
+    VEC_DEINIT(&former);
+    add_thread(watch, record, THREAD_RUNNING, record->time_ns);
+}
+
+static void doubt_all(struct watch *watch, const struct record *record)
+{
+    watch->lost_records = true;
+    MAP_FOREACH(slot, &watch->threads) {
+        watched_doubt(slot->pointer, watch->queue, record->loss.since_ns);
+        watched_catch_up(slot->pointer, record->time_ns);
+        enlist(watch, slot->pointer);
+    }
+}
+
+static void take_switch(struct watch *watch, struct watched *thread, const struct record *record)
+{
+    thread->unsure |= record->switched.polled;
+    watch->short_ns +=
+        watched_switch(thread, watch->queue, record->switched.state, record->time_ns);
+    thread->unsure = record->switched.polled;
+    enlist(watch, thread);
+}
+
+static void take_stranger(struct watch *watch, const struct record *record)
+{
+    const struct scope *scope = watch->scope;
+    if (!scope->children && !id_list_has(&scope->pids, record->pid))
+        return;
+    watch->begin_ns = watch->begin_ns ?: record->time_ns;
+    if (record->type == RECORD_FOUND)
+        add_thread(watch, record, scope->kind == SCOPE_LAUNCHED ? THREAD_RUNNING : THREAD_BLOCKED,
+                   watch->begun ? record->time_ns : watch->begin_ns);
+    else if (record->type == RECORD_FORK)
+        add_thread(watch, record, THREAD_RUNNABLE, record->time_ns);
+    else if (record->type == RECORD_NAME && record->name.exec)
+        adopt_leader(watch, record);
+    else if (record->type == RECORD_SWITCH && watch->lost_records && record->tid <= INT32_MAX)
+        add_thread(watch, record, record->switched.state, record->time_ns);
+}
+
+static void observe(void *context, const struct record *record)
+{
+    struct watch *watch = context;
+    if (watch->ended || record->type >= RECORD_LOOK ||
+        (watch->resting && (record->type == RECORD_SWITCH || record->type == RECORD_SAMPLE)))
+        return;
+    if (record->type == RECORD_LOSS) {
+        if (record->loss.cause == PB__LOSS_CAUSE__LOSS_CAUSE_RING)
+            doubt_all(watch, record);
+        return;
+    }
+    struct watched *thread = map_pointer(&watch->threads, record->tid);
+    if (!thread) {
+        take_stranger(watch, record);
+    } else if (record->type == RECORD_SWITCH) {
+        take_switch(watch, thread, record);
+    } else if (record->type == RECORD_EXIT) {
+        remove_thread(watch, thread, record->time_ns);
+    } else if (record->type == RECORD_SAMPLE) {
+        thread->quiet = false;
+        /* One that was running before it was found has had no switch to say so. */
+        if (thread->state == THREAD_BLOCKED && record->time_ns > thread->look_ns) {
+            thread->unsure = true;
+            watched_switch(thread, watch->queue, THREAD_RUNNING, record->time_ns);
+            thread->unsure = watch->polls;
+        }
+    }
+}
+
+struct watch *watch_create(struct queue *queue, const struct scope *scope)
+{
+    struct watch *watch = NEW(struct watch);
+    watch->queue = queue;
+    watch->scope = scope;
+    watch->short_waits = for_short_waits;
+    watch->long_waits = for_long_waits;
+    watch->complete_ns = watch->last_turn_ns = now_ns();
+    pthread_mutex_init(&watch->turn, NULL);
+    queue_observe(queue, observe, watch);
+    return watch;
+}
+
+void watch_destroy(struct watch *watch)
+{
+    VEC_FOREACH(thread, &watch->listed) {
+        if ((*thread)->gone)
+            free(*thread);
+    }
+    MAP_FOREACH(slot, &watch->threads)
+        free(slot->pointer);
+    map_deinit(&watch->threads);
+    VEC_DEINIT(&watch->listed);
+    VEC_DEINIT(&watch->chosen);
+    free(watch);
+}
+
+static void pay(struct allowance *allowance, uint64_t now)
+{
+    allowance->paid_ns =
+        MAX(allowance->paid_ns, now - MIN(now, allowance->burst_ns)) + allowance->price_ns;
+}
+
+static bool is_long(const struct watched *thread, uint64_t now)
+{
+    return thread->since_ns + LONG_WAIT_NS < now;
+}
+
+/* Moves those that get a look to the end of the list. False if any had to be passed over. */
+static bool choose(struct watch *watch, uint64_t now, bool last)
+{
+    size_t kept = 0, short_looks = now >= watch->due_ns || last ? MOST_SHORT_LOOKS : 0;
+    bool complete = short_looks;
+    bool affords_long = watch->long_waits.paid_ns < now;
+    watch->chosen.count = 0;
+    VEC_FOREACH(each, &watch->listed) {
+        struct watched *thread = *each;
+        if (thread->gone) {
+            free(thread);
+        } else if (thread->state != THREAD_BLOCKED || watched_is_seen(thread)) {
+            thread->listed = false;
+        } else if (is_long(thread, now) && affords_long) {
+            VEC_PUSH(&watch->chosen, thread);
+        } else if (short_looks) {
+            short_looks--;
+            VEC_PUSH(&watch->chosen, thread);
+        } else {
+            watch->listed.items[kept++] = thread;
+            complete = false;
+        }
+    }
+    VEC_FOREACH(thread, &watch->chosen)
+        watch->listed.items[kept++] = *thread;
+    watch->listed.count = kept;
+    return complete;
+}
+
+static void take_look(struct watch *watch, struct watched *thread, const struct look *look)
+{
+    uint64_t gap_ns = look->time_ns - MAX(thread->turn_ns, watch->complete_ns);
+    thread->turn_ns = look->time_ns;
+    if (look->verdict == LOOK_GONE && thread->unsure && watch->lost_records)
+        remove_thread(watch, thread, look->time_ns);
+    else if (look->verdict == LOOK_RUNNING && !watched_is_seen(thread))
+        watched_catch_up(thread, look->time_ns);
+    if (look->verdict != LOOK_BLOCKED && look->verdict != LOOK_HIDDEN)
+        return;
+    struct record record = {
+        .type = RECORD_LOOK, .pid = thread->pid, .tid = thread->tid, .time_ns = look->time_ns};
+    /* Which of its waits a moving thread was seen in is not known, so that only gets a vote. */
+    record.look.vote_ns = look->moved ? gap_ns : thread->unsure ? TOKEN_VOTE_NS : 0;
+    record.look.window_full = look->stack_size == STACK_ROOM;
+    struct record *added = queue_add(watch->queue, &record, sizeof(*look) + look->stack_size);
+    if (!added)
+        return;
+    memcpy(mempcpy(record_tail(added), look, sizeof(*look)), watch->stack, look->stack_size);
+    thread->look_ns = look->moved ? 0 : look->time_ns;
+    thread->look_gap_ns = gap_ns;
+    thread->turns = look->turns;
+    thread->changed = true;
+    /* A socket's peer has to be found before it is closed. */
+    if (look->object.socket && look->object.socket != thread->socket) {
+        thread->socket = look->object.socket;
+        queue_hurry(watch->queue);
+    }
+}
+
+/* False if it ran out of time or room. */
+static bool look_at_chosen(struct watch *watch, uint64_t now, uint64_t deadline_ns)
+{
+    VEC_FOREACH(each, &watch->chosen) {
+        struct watched *thread = *each;
+        struct look look;
+        look_at(thread->pid, thread->tid, &look, watch->stack, STACK_ROOM);
+        queue_open(watch->queue);
+        pay(is_long(thread, now) && watch->long_waits.paid_ns < now ? &watch->long_waits
+                                                                    : &watch->short_waits,
+            now);
+        if (!thread->gone)
+            take_look(watch, thread, &look);
+        bool crowded = queue_is_crowded(watch->queue);
+        queue_close(watch->queue);
+        if (crowded || look.time_ns > deadline_ns)
+            return false;
+    }
+    return true;
+}
+
+void watch_poll(struct watch *watch)
+{
+    watch->polls = true;
+}
+
+/* Makes a polled switch for each of the next few threads that has run since it was seen. */
+static void poll_threads(struct watch *watch)
+{
+    struct watched polled[MOST_POLLED];
+    size_t count = 0;
+    queue_open(watch->queue);
+    while (count < MIN(watch->threads.count, MOST_POLLED)) {
+        struct map_slot *slot =
+            map_next(&watch->threads, watch->next_slot) ?: map_next(&watch->threads, 0);
+        watch->next_slot = (size_t)(slot - watch->threads.slots) + 1;
+        polled[count++] = *(struct watched *)slot->pointer;
+    }
+    queue_close(watch->queue);
+    for (const struct watched *thread = polled; thread < polled + count; thread++) {
+        if (thread->quiet ||
+            (watched_is_seen(thread) && look_turns(thread->pid, thread->tid) == thread->turns))
+            continue;
+        struct record record = {.type = RECORD_SWITCH,
+                                .pid = thread->pid,
+                                .tid = thread->tid,
+                                .time_ns = now_ns(),
+                                .switched = {THREAD_BLOCKED, true}};
+        queue_open(watch->queue);
+        queue_add(watch->queue, &record, 0);
+        queue_close(watch->queue);
+    }
+}
+
+static uint64_t take_turn(struct watch *watch, bool last)
+{
+    if (watch->polls && !watch->resting)
+        poll_threads(watch);
+    uint64_t now = now_ns();
+    queue_open(watch->queue);
+    watch->chosen.count = 0;
+    bool able = watch->begun && !watch->ended && !watch->resting && !queue_is_crowded(watch->queue);
+    bool complete = able && choose(watch, now, last);
+    if (watch->short_ns * LIVELY_ONE_IN > now - watch->last_turn_ns)
+        watch->lively_until_ns = now + LIVELY_NS;
+    watch->short_ns = 0;
+    queue_close(watch->queue);
+    watch->last_turn_ns = now;
+
+    bool finished = look_at_chosen(watch, now, now + (last ? LAST_TURN_NS : LONGEST_TURN_NS));
+    if (complete && finished)
+        watch->complete_ns = now;
+    bool lively = now < watch->lively_until_ns;
+    if (now >= watch->due_ns) {
+        if (lively && !watch->chosen.count)
+            pay(&watch->short_waits, now);
+        /* Uneven gaps cannot fall into step with the program. */
+        uint64_t gap = MAX(watch->short_waits.paid_ns, now + SHORTEST_GAP_NS) - now;
+        watch->due_ns = now + gap * (512 + (unsigned)rand_r(&watch->seed) % 1024) / 1024;
+    }
+    if (!finished)
+        return now_ns() + SHORTEST_GAP_NS;
+    return lively && watch->due_ns < now + LONGEST_TIMER_NS ? watch->due_ns : WATCH_NO_HURRY;
+}
+
+uint64_t watch_turn(struct watch *watch)
+{
+    if (!watch || pthread_mutex_trylock(&watch->turn) != 0)
+        return WATCH_NO_HURRY;
+    uint64_t next_ns = take_turn(watch, false);
+    pthread_mutex_unlock(&watch->turn);
+    return next_ns;
+}
+
+void watch_rest(struct watch *watch, bool resting)
+{
+    if (!watch)
+        return;
+    pthread_mutex_lock(&watch->turn);
+    queue_open(watch->queue);
+    uint64_t now = now_ns();
+    MAP_FOREACH(slot, &watch->threads) {
+        struct watched *thread = slot->pointer;
+        thread->since_ns = resting ? thread->since_ns : now;
+        watched_doubt(thread, watch->queue, now);
+        enlist(watch, thread);
+    }
+    watch->resting = resting;
+    watch->lost_records = true;
+    watch->complete_ns = now;
+    queue_close(watch->queue);
+    pthread_mutex_unlock(&watch->turn);
+}
+
+uint64_t watch_harvest(struct watch *watch, bool last)
+{
+    /* A look is not between the records and what is reported, or it would be taken for a wait's. */
+    pthread_mutex_lock(&watch->turn);
+    if (last)
+        take_turn(watch, true);
+    queue_open(watch->queue);
+    uint64_t now = now_ns();
+    MAP_FOREACH(slot, &watch->threads)
+        watched_report(slot->pointer, watch->queue, watch->resting ? 0 : now, last);
+    watch->begun = true;
+    watch->ended = last;
+    queue_close(watch->queue);
+    pthread_mutex_unlock(&watch->turn);
+    return now;
+}
