@@ -13,7 +13,7 @@ from pathlib import Path
 
 from programs import PROGRAMS
 
-BENCHMARKS = ["overhead", "system", "ptrace", "startup", "tasks", "reports", "symbolize"]
+BENCHMARKS = ["overhead", "waits", "system", "ptrace", "startup", "tasks", "reports", "symbolize"]
 
 
 def parse_options():

@@ -2,6 +2,7 @@
  * threads MODE COUNT AMOUNT
  *
  * idle   COUNT threads sleep for good; it prints a line, and ends after AMOUNT seconds
+ * secret the same, in a process that may not be traced
  * busy   COUNT threads share one CPU, for AMOUNT seconds
  * mutex  COUNT threads take turns at a mutex, which they hold while they sleep, likewise
  * spin   the same with a spin lock
@@ -13,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 static pthread_mutex_t turnstile = PTHREAD_MUTEX_INITIALIZER;
@@ -82,7 +84,8 @@ int main(int argc, char **argv)
 {
     if (argc < 4 || pipe(there) || pipe(back))
         return 1;
-    void *(*body)(void *) = !strcmp(argv[1], "idle")    ? idle
+    void *(*body)(void *) = !strcmp(argv[1], "secret")  ? idle
+                            : !strcmp(argv[1], "idle")  ? idle
                             : !strcmp(argv[1], "busy")  ? busy
                             : !strcmp(argv[1], "mutex") ? mutex
                             : !strcmp(argv[1], "spin")  ? spin
@@ -90,6 +93,7 @@ int main(int argc, char **argv)
     int count = atoi(argv[2]);
     if (body == busy || (body == pong && count == 1))
         keep_to_one_cpu();
+    prctl(PR_SET_DUMPABLE, strcmp(argv[1], "secret") != 0);
     pthread_spin_init(&spinner, PTHREAD_PROCESS_PRIVATE);
     pthread_attr_t small;
     pthread_attr_init(&small);
