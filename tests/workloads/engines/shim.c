@@ -1,7 +1,7 @@
 /*
  * shim RULE... -- COMMAND...: runs the command as a poorer kernel would. x86-64 only. The rules:
  *   rhel6 to rhel9     refuse the system calls, flags and perf attributes that it lacks; for 6 and
- *                      7, /proc/PID/syscall also shows a stale stack pointer
+ *                      7, /proc/self/syscall also shows a stale stack pointer
  *   perf=N, ptrace=N   that call fails with errno N
  *   dead-pmu           hardware events open and never fire
  *   yama               /proc says that ptrace_scope is 3
@@ -116,7 +116,7 @@ static int judge_open(int memory, const struct seccomp_notif *call)
         return 0;
     if (yama)
         return strstr(path, "ptrace_scope") ? answer_with_file(call, "3\n") : 0;
-    if (strstr(path, "/syscall"))
+    if (strstr(path, "/self/") && strstr(path, "/syscall"))
         return answer_with_file(call, "17 0x3 0x0 0x0 0x0 0x0 0x0 0x7ffc00001000 0x401000\n");
     return strstr(path, "thread-self") || (rhel == 6 && strstr(path, "map_files")) ? ENOENT : 0;
 }
