@@ -171,6 +171,14 @@ void census_identify(struct census *census, struct member *member, struct member
     census_tell(census, member, thread->tid, record);
 }
 
+void census_refresh_maps(struct census *census, struct member *member, struct member_thread *thread,
+                         const struct task_stat *stat)
+{
+    member->faults += stat->faults - thread->faults;
+    thread->faults = stat->faults;
+    proc_maps_refresh(&member->maps, census->queue, member->pid, thread->tid, member->faults);
+}
+
 /* Its last moments were not seen, but its samples allow for them, at the pace that it last had. */
 static void report_exit(struct census *census, struct member *member, struct member_thread *thread)
 {

@@ -80,3 +80,6 @@ void census_tell(struct census *census, const struct member *member, uint32_t ti
 /* Queues a change of name or program. */
 void census_identify(struct census *census, struct member *member, struct member_thread *thread,
                      const struct task_stat *stat);
+/* Queues the process's new mappings, if that thread shows a sign of any. */
+void census_refresh_maps(struct census *census, struct member *member, struct member_thread *thread,
+                         const struct task_stat *stat);

@@ -76,6 +76,8 @@ static void visit(void *context, struct member *member, struct member_thread *th
     if (scope->kind == SCOPE_LAUNCHED && !member->is_new && stat.forked && !member->program)
         return;
     census_identify(&proc->census, member, thread, &stat);
+    if (proc->plan->watch && !thread->runnable && scope->kind != SCOPE_SYSTEM)
+        census_refresh_maps(&proc->census, member, thread, &stat);
     census_tell(
         &proc->census, member, thread->tid,
         (struct record){.type = RECORD_SWITCH,

@@ -221,10 +221,7 @@ void sampler_try(struct sampler *sampler, struct member *member, struct member_t
         leave_alone(sampler, thread, stat->name);
         return;
     }
-    member->faults += stat->faults - thread->faults;
-    thread->faults = stat->faults;
-    proc_maps_refresh(&member->maps, sampler->census->queue, member->pid, thread->tid,
-                      member->faults);
+    census_refresh_maps(sampler->census, member, thread, stat);
     AUTO_CLOSE int status_file = open_task_file(member->pid, thread->tid, "status");
     AUTO_CLOSE int times_file = open_task_file(member->pid, thread->tid, "schedstat");
     holder_prepare(&sampler->holder);

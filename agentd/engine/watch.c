@@ -290,6 +290,11 @@ void watch_poll(struct watch *watch)
     watch->polls = true;
 }
 
+bool watch_polls(const struct watch *watch)
+{
+    return watch->polls;
+}
+
 /* Makes a polled switch for each of the next few threads that has run since it was seen. */
 static void poll_threads(struct watch *watch)
 {

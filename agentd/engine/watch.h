@@ -19,6 +19,7 @@ void watch_destroy(struct watch *watch);
 
 /* For an engine that has no switches to give, before any turn: the watch then looks for them. */
 void watch_poll(struct watch *watch);
+bool watch_polls(const struct watch *watch);
 
 /*
  * For the engine's thread, whenever it is awake and has just queued all that it knows. It takes a

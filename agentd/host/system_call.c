@@ -2,6 +2,8 @@
 
 #include "agentd/host/procfs.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <poll.h>
 #include <stdio.h>
@@ -42,6 +44,11 @@ size_t memory_peek(uint32_t tid, uint64_t address, void *bytes, size_t size)
 {
     struct iovec here = {bytes, size}, there = {(void *)(uintptr_t)address, size};
     ssize_t got = process_vm_readv((pid_t)tid, &here, 1, &there, 1, 0);
+    if (got < 0 && (errno == ENOSYS || errno == EPERM)) { /* old kernels, and seccomp filters */
+        AUTO_FREE char *path = xasprintf("/proc/%u/mem", tid);
+        AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+        got = pread(fd, bytes, size, (off_t)address);
+    }
     return (size_t)MAX(got, 0);
 }
 

@@ -462,16 +462,17 @@ static struct error *check_events(const struct engine_plan *plan, const struct e
 
 static void prepare_waits(struct pipeline *pipeline)
 {
-    pipeline->waits = (struct waits){.plan = &pipeline->setup.plan,
-                                     .ledger = &pipeline->ledger,
-                                     .encoder = pipeline->encoder,
-                                     .finder = {.binaries = &pipeline->binaries,
-                                                .unwinder = pipeline->unwinder,
-                                                .scratch = &pipeline->user},
-                                     .metric = (uint32_t)pipeline->metrics.count - 1,
-                                     .start_ns = pipeline->start_ns,
-                                     .polls = pipeline->polls,
-                                     .make_room = make_room};
+    pipeline->waits =
+        (struct waits){.plan = &pipeline->setup.plan,
+                       .ledger = &pipeline->ledger,
+                       .encoder = pipeline->encoder,
+                       .finder = {.binaries = &pipeline->binaries,
+                                  .unwinder = pipeline->unwinder,
+                                  .scratch = &pipeline->user},
+                       .metric = (uint32_t)pipeline->metrics.count - 1,
+                       .start_ns = pipeline->start_ns,
+                       .polls = pipeline->polls || watch_polls(pipeline->setup.plan.watch),
+                       .make_room = make_room};
 }
 
 struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *header,

@@ -5,6 +5,7 @@
 
 /* How long unseen time awaits a vote, and a vote counts. */
 #define PATIENCE_NS (2 * NS_PER_S)
+#define WELL_POLLED_NS (50 * NS_PER_MS)
 #define MOST_SITES 256
 /* A wait is taken to be no shorter when its vote is turned into a number of waits. */
 #define SHORTEST_WAIT_NS (10 * NS_PER_US)
@@ -12,7 +13,7 @@
 struct thread_waits {
     struct balance balance;
     struct wait_site *looked; /* where the last look found it */
-    bool changed;
+    bool changed, has_blocked;
     uint64_t usual_ns; /* the mean length of its unseen waits, lately */
     uint64_t turns;    /* the account's, at the last settling */
 
@@ -63,6 +64,7 @@ static void take_look(struct waits *waits, struct thread *thread, const struct r
                       reason);
         waits->explained = true;
     }
+    own->has_blocked = true;
     tasks_sampled(waits->ledger->tasks, record->pid, record->tid);
     own->looked = own->balance.sites.count < MOST_SITES
                       ? site_find(&waits->finder, &own->balance.sites, thread, record)
@@ -165,8 +167,17 @@ static void send_balance(struct waits *waits, struct thread *thread, uint64_t no
     balance_reconcile(balance, &thread->account, last);
     thread->account.unbalanced = !thread->account.based;
     balance_share_out(balance);
+    /* The kernel has yet to count a wait in the run queue that is still going on. */
+    bool overdue = last || balance->unseen.begin_ns + PATIENCE_NS < now;
+    if (overdue && waits->polls && !own->has_blocked &&
+        thread->account.reported_ns > WELL_POLLED_NS) {
+        balance->unseen.count = 0;
+        stretch_add(&balance->runnable, balance->unseen);
+        balance->queued_ns += (int64_t)balance->unseen.length_ns;
+        balance->unseen.length_ns = 0;
+    }
     send(waits, thread, &runnable, &balance->runnable);
-    if (last || balance->unseen.begin_ns + PATIENCE_NS < now)
+    if (overdue)
         send(waits, thread, &unseen, &balance->unseen);
 
     size_t kept = 0;
