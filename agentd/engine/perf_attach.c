@@ -118,7 +118,6 @@ static struct error *attach_thread(struct progress *progress, struct candidate t
         .type = RECORD_FOUND, .pid = thread.pid, .tid = thread.tid, .time_ns = now_ns()};
     queue_open(queue);
     queue_add(queue, &found, 0);
-    map_put(&progress->attachment->parser->ran, thread.tid);
     queue_close(queue);
     return NULL;
 }

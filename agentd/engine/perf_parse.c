@@ -165,6 +165,12 @@ static void follow_turns(struct perf_parser *parser, const struct ring_record *f
     uint32_t type = from->header.type;
     if (type == PERF_RECORD_LOST)
         from->ring->runner = 0;
+    /* A thread that was running when its events began has no switch to say so. */
+    if (!from->ring->runner && parser->switches &&
+        (type == PERF_RECORD_SAMPLE || type == PERF_RECORD_COMM)) {
+        from->ring->runner = record->tid;
+        from->ring->turn_since_ns = record->time_ns;
+    }
     if (type != PERF_RECORD_SWITCH && type != PERF_RECORD_SWITCH_CPU_WIDE)
         return;
     end_turn(parser, from->ring, record);

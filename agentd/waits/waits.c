@@ -126,7 +126,9 @@ void waits_apply(struct waits *waits, const struct record *record)
 static void add_row(struct waits *waits, struct thread *thread, const struct wait_site *site,
                     struct stretch time)
 {
-    uint64_t span_ns = MAX(time.end_ns, time.begin_ns + time.length_ns) - time.begin_ns;
+    if (time.length_ns)
+        time.begin_ns = MIN(time.begin_ns, time.end_ns - MIN(time.end_ns, time.length_ns));
+    uint64_t span_ns = MAX(time.end_ns, time.begin_ns) - time.begin_ns;
     struct row row = {.thread = thread,
                       .metric = waits->metric,
                       .time_us = stream_us(waits, time.begin_ns),
