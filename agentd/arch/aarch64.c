@@ -155,4 +155,7 @@ const struct arch arch_aarch64 = {
     .decode = decode,
     .call_sizes = {4},
     .landmark = landmark,
+    .tail_mask = UINT32_MAX,
+    .spin_hint = 0xd503203f, /* yield */
+    .system_call = 0xd4000001,
 };

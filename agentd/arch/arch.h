@@ -83,6 +83,8 @@ struct arch {
     /* The lengths that a call instruction can have, likeliest first; 0 ends the list. */
     uint8_t call_sizes[8];
     enum landmark (*landmark)(struct cursor code, size_t at);
+    /* The four bytes that end with such an instruction, as a word under the mask. */
+    uint32_t tail_mask, spin_hint, system_call;
 };
 
 extern const struct arch arch_x86_64, arch_aarch64;

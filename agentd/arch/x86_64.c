@@ -366,4 +366,7 @@ const struct arch arch_x86_64 = {
     .decode = decode,
     .call_sizes = {5, 2, 3, 6, 4, 7},
     .landmark = landmark,
+    .tail_mask = 0xffff0000,
+    .spin_hint = 0x90f30000, /* pause */
+    .system_call = 0x050f0000,
 };

@@ -35,6 +35,8 @@ static void step_down(struct choice *choice, struct error *refusal)
 static struct error *choose(struct choice *choice, struct engine **engine)
 {
     const struct engine_plan *plan = choice->plan;
+    if (plan->scope.threads && !plan->scope.threads->count)
+        return proc_engine_start(plan, engine);
     struct perf_source source;
     struct error *error = perf_probe(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, &source);
     choice->pmu = !error;

@@ -137,7 +137,7 @@ static void list_uncovered(struct progress *progress, const id_list *roots, cand
         if (!map_find(&progress->refused, *pid))
             procfs_list(&tids, "/proc/%u/task", *pid);
         VEC_FOREACH(tid, &tids) {
-            if (!map_find(&progress->done, *tid))
+            if (!map_find(&progress->done, *tid) && scope_has_thread(attachment->scope, *tid))
                 VEC_PUSH(found, (struct candidate){*pid, *tid});
         }
     }
@@ -198,7 +198,7 @@ struct error *perf_attach(const struct attachment *attachment, const id_list *pi
             usleep(2 * FORK_MARGIN_NS / NS_PER_US);
     }
     set_attaching(attachment->parser, false);
-    if (!error && !progress.any_event)
+    if (!error && !progress.any_event && !attachment->scope->threads)
         error = attach_explain_nothing(&progress.refused);
     *refused = progress.refused.count;
     VEC_DEINIT(&threads);

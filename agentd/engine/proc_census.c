@@ -41,6 +41,8 @@ static struct member *add_member(struct census *census, uint32_t pid, bool is_ne
 static void add_thread(struct census *census, struct member *member, uint32_t tid,
                        const struct member *parent)
 {
+    if (!scope_has_thread(census->scope, tid))
+        return;
     struct member_thread thread = {.tid = tid, .runnable = true, .active_at = now_ns()};
     if (parent) {
         census_tell(census, member, tid,

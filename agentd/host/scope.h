@@ -3,6 +3,7 @@
 
 #include "agentd/host/procfs.h"
 #include "common/error.h"
+#include "common/map.h"
 #include "proto/wire.pb-c.h"
 
 enum scope_kind {
@@ -18,7 +19,14 @@ struct scope {
     id_list pids;  /* the processes that were named; none for an open scope */
     bool children; /* their descendants count too */
     char *cgroup;  /* its directory */
+    /* If not NULL, an engine leaves alone each thread that is there and is not in this set. */
+    const struct map *threads;
 };
+
+static inline bool scope_has_thread(const struct scope *scope, uint32_t tid)
+{
+    return !scope->threads || map_find(scope->threads, tid);
+}
 
 /* For a launch, the caller adds the pid. */
 MUST_USE struct error *scope_resolve(const Pb__Start *start, struct scope *scope);

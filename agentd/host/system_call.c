@@ -15,11 +15,15 @@
 #include <sys/xattr.h>
 
 #define MOST_POLLED 64
+#define HIGHEST_ID (4 * MIB) /* the kernel's limit on pid_max */
 #define SOCKET_PREFIX "socket:["
 #define ANONYMOUS_PREFIX "anon_inode:"
 /* What glibc's mutex holds while it has waiters, and which of its 32-bit words is its owner. */
 #define MUTEX_CONTENDED 2
 #define MUTEX_OWNER 2
+/* Bits of its kind. The plain ones are its type, its sharing between processes, and elision. */
+#define MUTEX_PLAIN_KINDS 0x383U
+#define MUTEX_ROBUST 0x10U
 
 static const char *const names[] = {
 #define SYSTEM_CALL(name) [__NR_##name] = #name,
@@ -172,12 +176,38 @@ static bool is_sibling(const struct inquiry *inquiry, uint32_t tid, char name[TA
     return tid && procfs_read(name, TASK_NAME_SIZE + 1, "/proc/%u/task/%u/comm", inquiry->pid, tid);
 }
 
+/* A futex can be anything, so the whole of the mutex has to agree with the call. */
+static struct awaited find_awaited(const struct inquiry *inquiry)
+{
+    struct {
+        uint32_t lock, count, owner, users, kind;
+    } mutex = {0};
+    memory_peek(inquiry->tid, inquiry->arguments[0], &mutex, sizeof(mutex));
+    int operation = (int)inquiry->arguments[1], command = operation & FUTEX_CMD_MASK;
+    uint32_t expected = (uint32_t)inquiry->arguments[2];
+    struct awaited awaited = {.timed = inquiry->arguments[3]};
+    bool inherits = command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2;
+    bool locks = command == FUTEX_WAIT || (command == FUTEX_WAIT_BITSET && awaited.timed);
+    bool plain = mutex.lock == MUTEX_CONTENDED && !(mutex.kind & ~MUTEX_PLAIN_KINDS);
+    bool robust = mutex.kind & MUTEX_ROBUST && mutex.lock == (mutex.owner | FUTEX_WAITERS);
+    if (inherits) {
+        awaited.id = mutex.lock & FUTEX_TID_MASK;
+    } else if (locks && mutex.lock == expected && mutex.users && (plain || robust)) {
+        awaited.id = mutex.owner;
+    } else if (!(operation & FUTEX_PRIVATE_FLAG) && mutex.lock == expected) {
+        awaited.id = expected;
+        awaited.joins = true;
+    }
+    return awaited.id <= HIGHEST_ID ? awaited : (struct awaited){0};
+}
+
 static void of_futex(const struct inquiry *inquiry)
 {
     uint64_t address = inquiry->arguments[0];
     int operation = (int)inquiry->arguments[1], command = operation & FUTEX_CMD_MASK;
     uint32_t expected = (uint32_t)inquiry->arguments[2], words[MUTEX_OWNER + 1] = {0}, holder = 0;
     char name[TASK_NAME_SIZE + 1];
+    inquiry->object->awaited = find_awaited(inquiry);
     /* The kernel clears a thread's id when it exits, and wakes that futex as a shared one. */
     if (!(operation & FUTEX_PRIVATE_FLAG) && expected > MUTEX_CONTENDED &&
         is_sibling(inquiry, expected, name)) {

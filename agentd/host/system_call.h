@@ -13,10 +13,17 @@ struct system_call {
     uint64_t arguments[CALL_ARGUMENTS];
 };
 
+/* The thread that must act for a wait to end, by its id in the process's own PID namespace. */
+struct awaited {
+    uint32_t id; /* 0 unless the wait is for one of glibc's mutexes, or may be a join */
+    bool joins, timed;
+};
+
 struct wait_object {
     char text[OBJECT_SIZE]; /* a path, "pipe:[INODE]", a child or a thread; "" if there is none */
     uint64_t futex;         /* or the address of a futex */
     uint32_t holder;        /* the thread that holds it, if it is a mutex that says so */
+    struct awaited awaited;
     /* For a socket, what sockets_describe() needs to do better than "socket:[INODE]". */
     uint64_t socket;
     char protocol[16];

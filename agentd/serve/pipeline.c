@@ -8,7 +8,7 @@
 #include "agentd/space/ledger.h"
 #include "agentd/space/stack_holes.h"
 #include "agentd/unwind/unwind.h"
-#include "agentd/waits/waits.h"
+#include "agentd/waits/snapshot.h"
 #include "common/clock.h"
 
 #define KERNEL_FRAME_LIMIT 256
@@ -37,6 +37,8 @@ struct pipeline {
     struct steering *steering;
     struct tuner tuner;
     struct waits waits;
+    struct snapshot *snapshot;
+    Pb__Snapshot *finished_snapshot; /* for the next batch */
     uint64_t waits_cost_ns; /* a lower rate would save none of it, so the tuner is not told */
     struct monitor *monitor;
 
@@ -79,6 +81,7 @@ static void send_batch(struct pipeline *pipeline)
     Pb__Cost cost = PB__COST__INIT;
     pipeline_cost(pipeline, &cost);
     batch.cost = &cost;
+    batch.snapshot = TAKE(pipeline->finished_snapshot);
     batch.end_us = stream_us(pipeline, pipeline->stop_ns ? pipeline->stop_ns : now_ns());
     steering_seal(pipeline->steering, &batch);
     outbox_send(pipeline->setup.outbox, &batch);
@@ -131,7 +134,8 @@ static size_t name_kernel(struct pipeline *pipeline, const struct thread *thread
     const uint64_t *chain = sample_kernel_chain(record);
     struct frame *frames = pipeline->kernel_frames;
     size_t count = 0;
-    for (size_t i = 0; i < MIN(record->sample.kernel_depth, KERNEL_FRAME_LIMIT); i++) {
+    size_t depth = pipeline->kernel ? MIN(record->sample.kernel_depth, KERNEL_FRAME_LIMIT) : 0;
+    for (size_t i = 0; i < depth; i++) {
         struct symbol symbol;
         struct frame frame = kernel_frame(pipeline->kernel, chain[i] - (i > 0), &symbol);
         if (symbol.name)
@@ -170,6 +174,8 @@ static void take_sample(struct pipeline *pipeline, const struct record *record)
                         time_us);
         return;
     }
+    if (pipeline->snapshot)
+        snapshot_add_sample(pipeline->snapshot, record);
     pipeline->tuner.samples++;
     pipeline->tuner.sampled_ns += weight_ns;
 
@@ -345,6 +351,8 @@ static void catch_up(struct pipeline *pipeline, enum occasion occasion)
         pipeline->engine->ops->flush(pipeline->engine);
     uint64_t until_ns = watch ? watch_harvest(watch, occasion == AT_END) : 0;
     steering_take(pipeline->steering);
+    if (pipeline->snapshot)
+        return;
     read_machine(pipeline, occasion != AT_TICK);
     steering_settle(pipeline->steering, occasion != AT_TICK);
     if (watch && (occasion == AT_END || !outbox_is_full(pipeline->setup.outbox)))
@@ -383,7 +391,15 @@ void pipeline_stop(struct pipeline *pipeline, uint64_t total_cpu_ns)
                       "the recording ended with the program, which left %s running; to record "
                       "that, attach with -p %u",
                       left->name, left->space.pid);
+    if (pipeline->snapshot)
+        pipeline->finished_snapshot = snapshot_finish(pipeline->snapshot);
     send_batch(pipeline);
+}
+
+bool pipeline_has_snapshot(struct pipeline *pipeline)
+{
+    catch_up(pipeline, AT_TICK);
+    return snapshot_is_ready(pipeline->snapshot);
 }
 
 void pipeline_send_last(struct pipeline *pipeline)
@@ -433,7 +449,7 @@ static void describe(struct pipeline *pipeline, Pb__Header *header)
     pipeline->wait_metric = (Pb__Metric)PB__METRIC__INIT;
     pipeline->wait_metric.name = "wait";
     pipeline->wait_metric.kind = PB__METRIC_KIND__METRIC_KIND_WAIT;
-    if (pipeline->setup.waits)
+    if (pipeline->setup.waits || pipeline->snapshot)
         VEC_PUSH(&pipeline->metrics, &pipeline->wait_metric);
     pipeline->engine_memory = engine->memory;
     header->host->pmu = engine->pmu;
@@ -460,19 +476,27 @@ static struct error *check_events(const struct engine_plan *plan, const struct e
     return NULL;
 }
 
-static void prepare_waits(struct pipeline *pipeline)
+/* The stages that need no engine. */
+static void prepare_stages(struct pipeline *pipeline)
 {
-    pipeline->waits =
-        (struct waits){.plan = &pipeline->setup.plan,
-                       .ledger = &pipeline->ledger,
-                       .encoder = pipeline->encoder,
-                       .finder = {.binaries = &pipeline->binaries,
-                                  .unwinder = pipeline->unwinder,
-                                  .scratch = &pipeline->user},
-                       .metric = (uint32_t)pipeline->metrics.count - 1,
-                       .start_ns = pipeline->start_ns,
-                       .polls = pipeline->polls || watch_polls(pipeline->setup.plan.watch),
-                       .make_room = make_room};
+    const struct scope *scope = &pipeline->setup.plan.scope;
+    pipeline->binaries = (struct binaries){
+        .scratch = pipeline->setup.directory, .forget = forget_binary, .context = pipeline};
+    pipeline->tasks.binaries = &pipeline->binaries;
+    pipeline->ledger = (struct ledger){
+        .tasks = &pipeline->tasks, .report = charge, .closed = retire, .context = pipeline};
+    pipeline->tasks.lazy = scope->kind == SCOPE_SYSTEM;
+    VEC_FOREACH(pid, &scope->pids)
+        tasks_add_root(&pipeline->tasks, *pid, scope->kind == SCOPE_LAUNCHED);
+    pipeline->unwinder = unwinder_create(arch_native());
+    pipeline->encoder = encoder_create(announce, pipeline);
+    pipeline->waits = (struct waits){.plan = &pipeline->setup.plan,
+                                     .ledger = &pipeline->ledger,
+                                     .encoder = pipeline->encoder,
+                                     .finder = {.binaries = &pipeline->binaries,
+                                                .unwinder = pipeline->unwinder,
+                                                .scratch = &pipeline->user},
+                                     .make_room = make_room};
 }
 
 struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *header,
@@ -485,38 +509,31 @@ struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *hea
     plan->context = pipeline;
     TRY(queue_create(&plan->queue));
     plan->watch = setup->waits ? watch_create(plan->queue, &plan->scope) : NULL;
+    prepare_stages(pipeline);
+    if (setup->snapshot)
+        TRY(snapshot_take(&pipeline->waits, &plan->scope, &pipeline->snapshot));
     TRY(engine_start(plan, &pipeline->engine));
     const struct engine *engine = pipeline->engine;
     TRY(check_events(plan, engine));
     pipeline->start_ns = engine->start_ns;
     describe(pipeline, header);
 
-    pipeline->binaries = (struct binaries){
-        .scratch = setup->directory, .forget = forget_binary, .context = pipeline};
-    pipeline->tasks.binaries = &pipeline->binaries;
-    pipeline->ledger =
-        (struct ledger){.tasks = &pipeline->tasks,
-                        .splits = engine->metric.per_second && !engine->kernel_sampled,
-                        .report = charge,
-                        .closed = retire,
-                        .context = pipeline};
+    pipeline->ledger.splits = engine->metric.per_second && !engine->kernel_sampled;
     pipeline->polls = engine->polls;
     if (engine->kernel_sampled && !engine->polls) {
         TRY(stale_sp_init(&pipeline->stale_sp, plan));
-        pipeline->kernel = kernel_create(&pipeline->binaries);
+        pipeline->kernel = setup->snapshot ? NULL : kernel_create(&pipeline->binaries);
     }
-    pipeline->unwinder = unwinder_create(arch_native());
-    pipeline->encoder = encoder_create(announce, pipeline);
     TRY(steering_create(&(struct steering_setup){pipeline->engine, plan, &pipeline->ledger,
                                                  pipeline->encoder, setup->task_area, setup->paused,
                                                  take_records, send_if_room, pipeline},
                         &pipeline->steering));
+    if (setup->snapshot) /* a program that could report its tasks is not asked to */
+        pipeline->tasks.mapped = NULL;
     pipeline->tuner.governs = plan->default_rate;
-    pipeline->tasks.lazy = plan->scope.kind == SCOPE_SYSTEM;
-    VEC_FOREACH(pid, &plan->scope.pids)
-        tasks_add_root(&pipeline->tasks, *pid, plan->scope.kind == SCOPE_LAUNCHED);
-    if (plan->watch)
-        prepare_waits(pipeline);
+    pipeline->waits.metric = (uint32_t)pipeline->metrics.count - 1;
+    pipeline->waits.start_ns = pipeline->start_ns;
+    pipeline->waits.polls = pipeline->polls || (plan->watch && watch_polls(plan->watch));
     catch_up(pipeline, AT_START);
     return NULL;
 }

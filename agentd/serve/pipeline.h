@@ -8,7 +8,7 @@
 
 struct pipeline_setup {
     struct engine_plan plan; /* less the queue and the notices */
-    bool waits;
+    bool waits, snapshot;
     uint32_t cpus;
     int directory;
     int task_area; /* a launched command's, or -1 */
@@ -30,6 +30,8 @@ int pipeline_fd(const struct pipeline *pipeline);
 void pipeline_process(struct pipeline *pipeline);
 /* Processes all that has happened, and sends it as a batch if the link has room. */
 void pipeline_tick(struct pipeline *pipeline);
+/* For a snapshot, every few milliseconds: true once it is time to stop. */
+bool pipeline_has_snapshot(struct pipeline *pipeline);
 /* False once every process that the user named has exited. */
 bool pipeline_has_roots(const struct pipeline *pipeline);
 

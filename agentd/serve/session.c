@@ -18,6 +18,7 @@
 
 #define DEFAULT_FREQUENCY 999
 #define TICK_NS (450 * NS_PER_MS)
+#define GLANCE_NS (5 * NS_PER_MS)
 #define KILL_GRACE_NS (3 * NS_PER_S)
 /* The client answers every batch, so this long a silence means that it is gone. */
 #define CLIENT_DEADLINE_NS (120 * NS_PER_S)
@@ -125,6 +126,15 @@ static void on_stop_order(void *context)
     stop_sampling(context, 0);
 }
 
+static void on_glance(int fd, short what, void *context)
+{
+    struct session *session = context;
+    if (session->phase == PHASE_SAMPLING && !pipeline_has_snapshot(session->pipeline))
+        after(session, GLANCE_NS, on_glance);
+    else
+        stop_sampling(session, 0);
+}
+
 static void on_child(int signal, short what, void *context)
 {
     struct session *session = context;
@@ -197,6 +207,7 @@ static struct error *begin(struct session *session, const Pb__Start *start, uint
                  .default_rate = !start->frequency && !start->period,
                  .slow_syscalls = start->slow_syscalls},
         .waits = !start->no_waits,
+        .snapshot = start->snapshot,
         .cpus = facts.host.cpus,
         .directory = session->directory,
         .task_area = -1,
@@ -209,7 +220,8 @@ static struct error *begin(struct session *session, const Pb__Start *start, uint
         launch = instrument_launch(launch, session->directory, session->login, &setup.task_area);
     if (launch)
         TRY(prepare_command(session, launch, &setup.plan.scope.pids));
-    TRY(control_listen(&session->control, start));
+    if (!start->snapshot)
+        TRY(control_listen(&session->control, start));
 
     setup.outbox = session->outbox = outbox_create(start->stream, session->output);
     struct archive_setup archive = {.directory = session->directory,
@@ -249,6 +261,8 @@ static struct error *begin(struct session *session, const Pb__Start *start, uint
     event_add(session->tick, &tick);
     uint64_t elapsed_ns = clock_ns(CLOCK_REALTIME) - header.start_unix_ns;
     uint64_t duration_ns = start->duration_us * NS_PER_US;
+    if (start->snapshot && session->pipeline)
+        after(session, 0, on_glance);
     if (duration_ns)
         after(session, duration_ns - MIN(duration_ns, elapsed_ns), on_time_up);
     return NULL;

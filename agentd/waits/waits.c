@@ -142,8 +142,8 @@ static void add_row(struct waits *waits, struct thread *thread, const struct wai
                      (uint32_t)(time.count + 0.5));
 }
 
-static void send(struct waits *waits, struct thread *thread, const struct wait_site *site,
-                 struct stretch *time)
+void waits_send(struct waits *waits, struct thread *thread, const struct wait_site *site,
+                struct stretch *time)
 {
     if (time->length_ns >= NS_PER_US) {
         add_row(waits, thread, site, *time);
@@ -178,15 +178,15 @@ static void send_balance(struct waits *waits, struct thread *thread, uint64_t no
         balance->queued_ns += (int64_t)balance->unseen.length_ns;
         balance->unseen.length_ns = 0;
     }
-    send(waits, thread, &runnable, &balance->runnable);
+    waits_send(waits, thread, &runnable, &balance->runnable);
     if (overdue)
-        send(waits, thread, &unseen, &balance->unseen);
+        waits_send(waits, thread, &unseen, &balance->unseen);
 
     size_t kept = 0;
     own->changed = balance->unseen.length_ns;
     VEC_FOREACH(each, &balance->sites) {
         struct wait_site *site = *each;
-        send(waits, thread, site, &site->time);
+        waits_send(waits, thread, site, &site->time);
         bool has_vote = site->voted_ns + PATIENCE_NS > now && kept < MOST_SITES / 2;
         own->changed |= has_vote;
         if (!has_vote)

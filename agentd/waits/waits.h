@@ -29,5 +29,8 @@ struct waits {
 void waits_apply(struct waits *waits, const struct record *record);
 /* Sends the living threads' waits. Call it after a harvest up to `until_ns`, and the ledger. */
 void waits_settle(struct waits *waits, uint64_t until_ns, bool last);
+/* Sends that time at that site as a row, and empties it. */
+void waits_send(struct waits *waits, struct thread *thread, const struct wait_site *site,
+                struct stretch *time);
 /* Forgets a thread whose account has been closed, and sends the rest of its waits if told to. */
 void waits_retire(struct waits *waits, struct thread *thread, bool send_rest);

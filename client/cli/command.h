@@ -37,7 +37,7 @@ struct command {
     struct error *(*run)(struct invocation *invocation);
 };
 
-extern const struct command check_command, record_command, session_command;
+extern const struct command check_command, record_command, session_command, stacks_command;
 extern const struct command stat_command, report_command, export_command, finalize_command;
 
 /* Entries for an option table, which ends with G_OPTION_ENTRY_NULL. `letter` may be 0. */

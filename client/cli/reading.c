@@ -148,6 +148,16 @@ struct error *reading_open_query(struct reading *reading, const char *path)
     return NULL;
 }
 
+struct error *reading_finalize(struct reading *reading, struct result *result)
+{
+    TRY(profile_load(result, &reading->profile));
+    struct finalize_options options = console_finalize_options();
+    TRY(names_finalize(result, &reading->profile, &options, &reading->names));
+    console_progress_clear();
+    reading->query = (struct query){&reading->profile, reading->names, &reading->filter};
+    return NULL;
+}
+
 void reading_deinit(struct reading *reading)
 {
     g_clear_pointer(&reading->names, names_destroy);

@@ -19,6 +19,8 @@ struct reading {
 MUST_USE struct error *reading_open(struct reading *reading, const char *path);
 /* Does that too, and makes `query` ready, with the filters that the user gave. */
 MUST_USE struct error *reading_open_query(struct reading *reading, const char *path);
+/* For a result that has just been recorded, and stays the caller's: makes `query` ready. */
+MUST_USE struct error *reading_finalize(struct reading *reading, struct result *result);
 void reading_deinit(struct reading *reading);
 
 /* Options that show progress and notices, and stop at Ctrl-C where that is caught. */

@@ -161,6 +161,8 @@ static void add_batch(struct stream_reader *reader, const Pb__Batch *batch)
     uint64_t begin_us = stream->end_us;
     stream->end_us = CLAMP(batch->end_us, begin_us, MAX_TIME_US);
     add_cost(stream, batch->cost);
+    if (batch->snapshot && !stream->snapshot)
+        stream->snapshot = message_copy(&batch->snapshot->base);
     event_ledger_add_batch(&reader->events, batch);
     steering_log_add_batch(reader->tables, stream, batch);
     for (size_t i = 0; i < batch->n_notices; i++)
@@ -281,6 +283,7 @@ void profile_deinit(struct profile *profile)
 {
     VEC_FOREACH(stream, &profile->streams) {
         pb__header__free_unpacked(stream->header, NULL);
+        pb__snapshot__free_unpacked(stream->snapshot, NULL);
         VEC_DEINIT(&stream->losses);
         VEC_DEINIT(&stream->marks);
         VEC_DEINIT(&stream->pauses);

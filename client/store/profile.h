@@ -169,6 +169,7 @@ struct stream {
     VEC(struct mark) marks;
     VEC(struct pause) pauses;               /* in order */
     uint64_t dropped_tasks, unplaced_tasks; /* as in Tasks in proto/profile.proto */
+    Pb__Snapshot *snapshot;                 /* or NULL */
 };
 
 struct profile {
