@@ -9,6 +9,8 @@
 
 /* A fork that began before an event was opened can still be reported by it, this much later. */
 #define FORK_MARGIN_NS NS_PER_MS
+/* Its descendants are doubted within the usual time only, or a quick chain would never pass. */
+#define USUAL_FORK_NS (100 * NS_PER_US)
 #define MOST_PASSES 40
 /* A listing can skip a thread while others exit, so one clean pass proves nothing. */
 #define CLEAN_PASSES 2
@@ -155,6 +157,10 @@ static void list_uncovered(struct progress *progress, const id_list *roots, cand
         else
             found->items[kept++] = *thread;
     }
+    for (size_t i = 0; i < kept; i++)
+        map_remove(&parser->births, found->items[i].tid);
+    if (kept)
+        parser->opening_until_ns = UINT64_MAX;
     found->count = kept;
     parser->overlapping |= kept && progress->any_event && !attachment->wide;
     queue_close(parser->queue);
@@ -169,8 +175,13 @@ static struct error *attach_all(struct progress *progress, const candidate_list 
         map_put(&progress->done, thread->tid);
         TRY(attach_judge(scope, thread->pid, attach_thread(progress, *thread), &progress->refused));
     }
-    if (threads->count)
-        progress->last_open_ns = now_ns();
+    if (!threads->count)
+        return NULL;
+    struct perf_parser *parser = progress->attachment->parser;
+    progress->last_open_ns = now_ns();
+    queue_open(parser->queue);
+    parser->opening_until_ns = progress->last_open_ns + USUAL_FORK_NS;
+    queue_close(parser->queue);
     return NULL;
 }
 

@@ -191,6 +191,14 @@ static void report_turns(struct perf_parser *parser, struct ring *ring, struct r
     map_remove(&parser->ran, record->tid);
 }
 
+/* A thread born while its parent's events were being opened may lack some, and passes that on. */
+static void note_birth(struct perf_parser *parser, const struct record *record)
+{
+    const struct map_slot *parent = map_find(&parser->births, record->fork.parent_tid);
+    bool partial = parent ? !parent->number : record->time_ns <= parser->opening_until_ns;
+    map_put(&parser->births, record->tid)->number = partial ? 0 : record->time_ns;
+}
+
 static void parse_task(struct perf_parser *parser, struct ring_record *from, struct record *record)
 {
     struct {
@@ -205,7 +213,7 @@ static void parse_task(struct perf_parser *parser, struct ring_record *from, str
         record->fork.parent_tid = task.parent_tid;
         map_put(&parser->ran, task.tid)->number = 0;
         if (parser->attaching && from->id.id >= parser->current.first_id)
-            map_put(&parser->births, task.tid)->number = record->time_ns;
+            note_birth(parser, record);
     } else {
         record->type = RECORD_EXIT;
         for (uint32_t cpu = 0; cpu < parser->cpu_limit; cpu++) {

@@ -29,7 +29,8 @@ struct perf_parser {
 
     /* While attaching: when each thread that inherited the current generation was created. */
     bool attaching;
-    struct map births;
+    struct map births; /* 0 for one that may have inherited only a part of it */
+    uint64_t opening_until_ns;
     /* A thread may have both inherited an event and been given one. The first to fire counts. */
     bool overlapping;
     struct map chosen; /* (tid, metric, CPU) to the event's id */

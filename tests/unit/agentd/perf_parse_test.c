@@ -136,6 +136,18 @@ static void an_exited_thread_has_the_time_of_its_turns_once(void **state)
     assert_int_equal(consume(*state)->ran, 25);
 }
 
+static void a_partial_inheritance_is_passed_on(void **state)
+{
+    struct bench *bench = *state;
+    bench->parser.attaching = true;
+    bench->parser.opening_until_ns = 10;
+    const uint32_t forks[][6] = {{7, 7, 8, 7}, {7, 7, 9, 8}, {7, 7, 10, 7}, {7, 7, 11, 10}};
+    for (size_t i = 0; i < COUNT_OF(forks); i++)
+        add(bench, PERF_RECORD_FORK, 1, 10 + i, forks[i], sizeof(forks[i]));
+    assert_int_equal(map_put(&bench->parser.births, 9)->number, 0);
+    assert_int_equal(map_put(&bench->parser.births, 11)->number, 13);
+}
+
 static void losses_are_counted_and_placed(void **state)
 {
     uint64_t lost[] = {1, 42};
@@ -215,6 +227,7 @@ int main(void)
         TEST(a_hand_over_counts_each_moment_once),
         TEST(a_thread_with_two_events_is_counted_once),
         TEST(an_exited_thread_has_the_time_of_its_turns_once),
+        TEST(a_partial_inheritance_is_passed_on),
         TEST(losses_are_counted_and_placed),
         TEST(an_event_is_weighed_by_its_own_period_and_scale),
         TEST(a_load_has_its_latency_and_source),
