@@ -63,7 +63,11 @@ struct error *stale_sp_init(struct stale_sp *stale, const struct engine_plan *pl
         stale->cured = true;
         stale->present = is_stale();
     }
-    if (stale->present)
+    if (stale->present && plan->scope.threads)
+        engine_notice(plan,
+                      "this kernel loses the stack pointer inside system calls, so a thread "
+                      "running in one has no callers; `sonde record --engine ptrace` has them");
+    else if (stale->present)
         engine_notice(plan, "this kernel loses the stack pointer inside system calls, so samples "
                             "there have no callers; --engine ptrace has them, and so has "
                             "--slow-syscalls, which slows every system call on the host");
