@@ -137,7 +137,10 @@ static inline double admitted(const struct tally *tally, const struct profile *p
 
 static void add_metric(struct tally *tally, const struct profile *profile, size_t metric)
 {
-    VEC_FOREACH(sample, &profile->metrics.items[metric].samples) {
+    __auto_type samples = &profile->metrics.items[metric].samples;
+    VEC_FOREACH(sample, samples) {
+        if (samples->items + samples->count - sample > SAMPLES_AHEAD)
+            __builtin_prefetch(&tally->cells[sample[SAMPLES_AHEAD].node]);
         double share = admitted(tally, profile, metric, sample);
         if (share == 0)
             continue;

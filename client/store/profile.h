@@ -71,6 +71,9 @@ struct thread {
 #define MAX_TIME_US ((UINT64_C(1) << TIME_BITS) - 1)
 #define CPU_UNKNOWN UINT16_MAX
 
+/* Samples lead to nodes at random, so a loop asks for the memory that it needs this far ahead. */
+#define SAMPLES_AHEAD 24
+
 struct sample {
     __extension__ uint64_t time_us : TIME_BITS, cpu : 16; /* from the start of its own stream */
     uint32_t thread, node;

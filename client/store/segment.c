@@ -155,6 +155,8 @@ static bool add_rows(struct segment *segment, const Pb__Samples *rows, struct cu
         if (given >= segment->metrics.count || thread >= segment->threads.count ||
             rows->stack[i] >= segment->nodes.count)
             return false;
+        if (i + SAMPLES_AHEAD < count && rows->stack[i + SAMPLES_AHEAD] < segment->nodes.count)
+            __builtin_prefetch(&segment->nodes.items[rows->stack[i + SAMPLES_AHEAD]]);
         uint32_t node = segment->nodes.items[rows->stack[i]];
         if (rows->grow[i] && !grow(segment, &node, rows->grow[i], frames))
             return false;
