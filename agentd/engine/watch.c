@@ -16,17 +16,27 @@
 /* Short waits that take this share of one thread's time bring more turns, for a while. */
 #define LIVELY_ONE_IN 20
 #define LIVELY_NS (300 * NS_PER_MS)
-#define LONG_WAIT_NS (100 * NS_PER_MS)
 /* Looks are cheap for a thread whose state is a guess, so theirs is a token vote. */
 #define TOKEN_VOTE_NS (10 * NS_PER_US)
+
+/*
+ * A look costs as much as several samples, so a busy program gets fewer at its short waits. Its
+ * bustle is counted in switches, and the price doubles at this many a second.
+ */
+#define LOWEST_PRICE_NS (4 * NS_PER_MS)
+#define HIGHEST_PRICE_NS (40 * NS_PER_MS)
+#define DOUBLING_BUSTLE 40000.0
+#define SAMPLE_BUSTLE 100
+#define FORK_BUSTLE 200
+#define PRICING_EVERY_NS (100 * NS_PER_MS)
 
 /* Each use is paid for with `price_ns` of the clock's time, and `burst_ns` can be saved up. */
 struct allowance {
     uint64_t price_ns, burst_ns, paid_ns;
 };
 
-static const struct allowance for_short_waits = {4 * NS_PER_MS, 200 * NS_PER_MS, 0};
-static const struct allowance for_long_waits = {3 * NS_PER_MS, 30 * NS_PER_S, 0};
+static const struct allowance for_short_waits = {LOWEST_PRICE_NS, 200 * NS_PER_MS, 0};
+static const struct allowance for_long_waits = {5 * NS_PER_MS, 50 * NS_PER_S, 0};
 
 typedef VEC(struct watched *) watched_list;
 
@@ -39,6 +49,7 @@ struct watch {
     watched_list listed; /* all that may be in a wait that has not been seen, in their turn */
     uint64_t begin_ns;   /* the first record's time, which the threads that were there count from */
     uint64_t short_ns;   /* the short waits since the last turn */
+    uint64_t bustle, priced_ns;
     bool begun, ended, resting, lost_records;
 
     /* The rest is for whoever has the turn. */
@@ -149,6 +160,9 @@ static void observe(void *context, const struct record *record)
             doubt_all(watch, record);
         return;
     }
+    watch->bustle += record->type == RECORD_SAMPLE ? SAMPLE_BUSTLE
+                     : record->type == RECORD_FORK ? FORK_BUSTLE
+                                                   : 1;
     struct watched *thread = map_pointer(&watch->threads, record->tid);
     if (!thread) {
         take_stranger(watch, record);
@@ -174,7 +188,7 @@ struct watch *watch_create(struct queue *queue, const struct scope *scope)
     watch->scope = scope;
     watch->short_waits = for_short_waits;
     watch->long_waits = for_long_waits;
-    watch->complete_ns = watch->last_turn_ns = now_ns();
+    watch->complete_ns = watch->priced_ns = watch->last_turn_ns = now_ns();
     pthread_mutex_init(&watch->turn, NULL);
     queue_observe(queue, observe, watch);
     return watch;
@@ -198,6 +212,17 @@ static void pay(struct allowance *allowance, uint64_t now)
 {
     allowance->paid_ns =
         MAX(allowance->paid_ns, now - MIN(now, allowance->burst_ns)) + allowance->price_ns;
+}
+
+static void set_price(struct watch *watch, uint64_t now)
+{
+    if (now - watch->priced_ns < PRICING_EVERY_NS)
+        return;
+    double pace = (double)watch->bustle * 1e9 / (double)(now - watch->priced_ns) / DOUBLING_BUSTLE;
+    watch->short_waits.price_ns =
+        (uint64_t)MIN(LOWEST_PRICE_NS * (1 + pace * pace), HIGHEST_PRICE_NS);
+    watch->bustle = 0;
+    watch->priced_ns = now;
 }
 
 static bool is_long(const struct watched *thread, uint64_t now)
@@ -255,6 +280,7 @@ static void take_look(struct watch *watch, struct watched *thread, const struct 
     memcpy(mempcpy(record_tail(added), look, sizeof(*look)), watch->stack, look->stack_size);
     thread->look_ns = look->moved ? 0 : look->time_ns;
     thread->look_gap_ns = gap_ns;
+    thread->long_ones_seen = watch->long_waits.paid_ns + NS_PER_S < look->time_ns;
     thread->turns = look->turns;
     thread->changed = true;
     /* A socket's peer has to be found before it is closed. */
@@ -335,6 +361,7 @@ static uint64_t take_turn(struct watch *watch, bool last)
     if (watch->short_ns * LIVELY_ONE_IN > now - watch->last_turn_ns)
         watch->lively_until_ns = now + LIVELY_NS;
     watch->short_ns = 0;
+    set_price(watch, now);
     queue_close(watch->queue);
     watch->last_turn_ns = now;
 

@@ -24,7 +24,8 @@ void watched_catch_up(struct watched *thread, uint64_t time_ns)
 static void end_seen_wait(struct watched *thread, struct queue *queue, uint64_t time_ns)
 {
     uint64_t length = time_ns - thread->since_ns;
-    uint64_t vote = MAX(thread->look_gap_ns, length) - length;
+    bool certain = thread->long_ones_seen && length > LONG_WAIT_NS + SHORT_WAIT_NS / 2;
+    uint64_t vote = certain ? 0 : MAX(thread->look_gap_ns, length) - length;
     struct record woke = {.type = RECORD_WOKE,
                           .pid = thread->pid,
                           .tid = thread->tid,

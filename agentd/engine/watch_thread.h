@@ -6,6 +6,8 @@
 
 /* An engine is awake this often anyway, so only a shorter wait can go unseen. */
 #define SHORT_WAIT_NS (30 * NS_PER_MS)
+/* One that has lasted this long gets its look even when few others do. */
+#define LONG_WAIT_NS (50 * NS_PER_MS)
 
 struct watched {
     uint32_t pid, tid;
@@ -15,6 +17,7 @@ struct watched {
     uint64_t since_ns; /* time before this is in `times`, or was queued */
     /* The last look that found it blocked, and how much time that look stands for. */
     uint64_t look_ns, look_gap_ns;
+    bool long_ones_seen; /* at that time, no long wait had to go without a look */
     struct record_times times;
 
     /* Kept by watch.c. */
