@@ -11,6 +11,8 @@
 #include <stdio.h>
 
 #define ATTEMPTS 3
+#define SMALL_PAGE (4 * KIB)
+#define CONTROL_BLOCK_ALIGNMENT 64
 
 static struct {
     bool schedstat; /* it counts a thread's turns on a CPU */
@@ -93,6 +95,32 @@ static void read_call(int fd, struct look *look, uint64_t *sp)
     look->registers.pc = strtoull(at, &at, 16);
 }
 
+/* On x86-64, glibc puts a thread's control block above its stack. It points to itself twice. */
+static bool has_control_block(const uint8_t *bytes, size_t size, uint64_t address)
+{
+    uint64_t words[3];
+    for (size_t at = -address % CONTROL_BLOCK_ALIGNMENT; at + sizeof(words) <= size;
+         at += CONTROL_BLOCK_ALIGNMENT) {
+        memcpy(words, bytes + at, sizeof(words));
+        if (words[0] == address + at && words[1] != words[0] && words[2] == words[0])
+            return true;
+    }
+    return false;
+}
+
+/* Reading on past a stack would bring in pages there, which every CPU sample would then copy. */
+static size_t copy_stack(uint32_t tid, uint64_t sp, uint8_t *stack, size_t room)
+{
+    size_t size = 0;
+    for (bool more = true; more && size < room;) {
+        size_t wanted = MIN(room - size, 2 * SMALL_PAGE - (sp + size) % SMALL_PAGE);
+        size_t got = memory_peek(tid, sp + size, stack + size, wanted);
+        more = got == wanted && !has_control_block(stack + size, got, sp + size);
+        size += got;
+    }
+    return size;
+}
+
 /* The thread can run between any two reads, so its turns are counted on either side of them. */
 static void attempt(uint32_t pid, uint32_t tid, int call_fd, int turns_fd, struct look *look,
                     void *stack, size_t room)
@@ -108,7 +136,7 @@ static void attempt(uint32_t pid, uint32_t tid, int call_fd, int turns_fd, struc
     bool narrow = arch->compat && sp <= UINT32_MAX && look->registers.pc <= UINT32_MAX;
     if (kernel.stat_has_sp && look->call.number >= 0 && !narrow)
         sp = procfs_task_stat(pid, tid, &stat) ? stat.stack_pointer : 0;
-    look->stack_size = memory_peek(tid, sp, stack, room);
+    look->stack_size = copy_stack(tid, sp, stack, room);
     look->moved = read_turns(turns_fd) != look->turns;
     look->call.compat = look->registers.compat = narrow;
     unsigned number = narrow ? arch->compat->sp : arch->sp;

@@ -227,6 +227,9 @@ static void take_record(void *context, const struct record *record)
         pipeline->waits_cost_ns += now_ns() - before;
         return;
     }
+    if (record->type == RECORD_NAME && record->name.exec && pipeline->setup.waits &&
+        !outbox_is_full(pipeline->setup.outbox))
+        waits_flush(&pipeline->waits, record->tid);
     tasks_apply(&pipeline->tasks, record);
     if (record->type == RECORD_FOUND || record->type == RECORD_NAME)
         keep_first_thread(pipeline, record);

@@ -232,6 +232,15 @@ void waits_settle(struct waits *waits, uint64_t until_ns, bool last)
     }
 }
 
+void waits_flush(struct waits *waits, uint32_t tid)
+{
+    struct thread *thread = map_pointer(&waits->ledger->tasks->threads, tid);
+    if (!thread || !thread->waits)
+        return;
+    VEC_FOREACH(site, &thread->waits->balance.sites)
+        send(waits, thread, *site, &(*site)->time);
+}
+
 void waits_retire(struct waits *waits, struct thread *thread, bool send_rest)
 {
     struct thread_waits *own = thread->waits;

@@ -32,5 +32,7 @@ void waits_settle(struct waits *waits, uint64_t until_ns, bool last);
 /* Sends that time at that site as a row, and empties it. */
 void waits_send(struct waits *waits, struct thread *thread, const struct wait_site *site,
                 struct stretch *time);
+/* Sends what a thread has waited at its sites so far, before it takes another name. */
+void waits_flush(struct waits *waits, uint32_t tid);
 /* Forgets a thread whose account has been closed, and sends the rest of its waits if told to. */
 void waits_retire(struct waits *waits, struct thread *thread, bool send_rest);
