@@ -253,6 +253,12 @@ void encoder_add_wait(struct encoder *encoder, const struct row *row,
     encoder_add_row(encoder, row);
 }
 
+void encoder_add_sighting(struct encoder *encoder, const struct sighting *sighting, uint64_t row_ns)
+{
+    wait_columns_add_sighting(&encoder->columns.waits, sighting, row_ns);
+    encoder->rows++;
+}
+
 void encoder_close_wait(struct encoder *encoder, const struct thread *thread, uint64_t end_us)
 {
     VEC_PUSH(&encoder->columns.waits.closed_thread, encoder_thread_id(encoder, thread));

@@ -82,8 +82,8 @@ static void take_order(struct instrumented *all, const struct sonde_area *shared
 static void poll_program(struct instrumented *all, struct program *program)
 {
     const struct sonde_area *shared = program->reader.area->shared;
-    all->has_tasks |= SONDE_LOAD(shared->head.claims) != 0;
     uint64_t given = SONDE_LOAD(shared->head.orders);
+    all->in_use |= given || SONDE_LOAD(shared->head.claims);
     if (given == program->next_order)
         return;
     uint64_t now = now_ns();
@@ -119,7 +119,7 @@ void instrumented_mark(struct instrumented *all)
 
 void instrumented_see_sample(struct instrumented *all, uint32_t tid, uint64_t time_ns)
 {
-    if (all->has_tasks)
+    if (all->in_use && all->programs.count)
         VEC_PUSH(&all->samples, {tid, time_ns});
 }
 
@@ -139,5 +139,4 @@ void instrumented_close(struct instrumented *all)
     VEC_DEINIT(&all->programs);
     VEC_DEINIT(&all->samples);
     map_deinit(&all->refused);
-    all->has_tasks = false;
 }

@@ -15,7 +15,7 @@ struct instrumented {
     VEC(struct program) programs;
     struct map refused; /* the inodes of areas that a notice was about */
     uint32_t last_number;
-    bool has_tasks;
+    bool in_use;
     VEC(struct sample_time) samples; /* since the last reading */
 };
 

@@ -223,6 +223,9 @@ static void take_record(void *context, const struct record *record)
     }
     if (record->type >= RECORD_LOOK) {
         uint64_t before = now_ns();
+        if (record->type == RECORD_LOOK) /* the task that it is in has to be listed */
+            steering_admits(pipeline->steering, record->tid, record->time_ns);
+        pipeline->waits.sights = steering_has_programs(pipeline->steering);
         waits_apply(&pipeline->waits, record);
         pipeline->waits_cost_ns += now_ns() - before;
         return;

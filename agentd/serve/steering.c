@@ -210,6 +210,11 @@ bool steering_has_paused(const struct steering *steering)
     return steering->pauses.changes;
 }
 
+bool steering_has_programs(const struct steering *steering)
+{
+    return steering->programs.in_use;
+}
+
 int steering_fd(const struct steering *steering)
 {
     return steering->programs.bell_fd;

@@ -49,6 +49,8 @@ void steering_pause(struct steering *steering, bool paused);
 void steering_mark(struct steering *steering, const char *text);
 bool steering_is_paused(const struct steering *steering);
 bool steering_has_paused(const struct steering *steering);
+/* True once some program has begun a task or given an order. */
+bool steering_has_programs(const struct steering *steering);
 
 /* Seals the encoder into the batch, with the tasks, marks and pauses up to its `end_us`. */
 void steering_seal(struct steering *steering, Pb__Batch *batch);

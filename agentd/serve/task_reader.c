@@ -122,6 +122,17 @@ void task_reader_mark(struct task_reader *reader)
     }
 }
 
+/* A look at a blocked thread can come ahead of the samples before it. */
+static void add_sample(struct follower *follower, uint64_t time_ns)
+{
+    VEC_PUSH(&follower->sample_times, time_ns);
+    uint64_t *times = follower->sample_times.items;
+    size_t at = follower->sample_times.count - 1;
+    for (; at > 0 && times[at - 1] > time_ns; at--)
+        times[at] = times[at - 1];
+    times[at] = time_ns;
+}
+
 void task_reader_show(struct task_reader *reader, const struct sample_time *samples, size_t count)
 {
     if (!find_followers(reader))
@@ -133,7 +144,7 @@ void task_reader_show(struct task_reader *reader, const struct sample_time *samp
     for (size_t i = 0; i < count; i++) {
         struct follower *follower = map_pointer(&reader->by_tid, samples[i].tid);
         if (follower)
-            VEC_PUSH(&follower->sample_times, samples[i].time_ns);
+            add_sample(follower, samples[i].time_ns);
     }
 }
 

@@ -112,5 +112,6 @@ void site_destroy(struct site_finder *finder, struct wait_site *site)
         binary_release(finder->binaries, site->frames[i].binary);
     binary_release(finder->binaries, site->cause.binary);
     finder->frames -= site->depth;
+    VEC_DEINIT(&site->sightings);
     free(site);
 }

@@ -7,6 +7,7 @@
 #define PATIENCE_NS (2 * NS_PER_S)
 #define WELL_POLLED_NS (50 * NS_PER_MS)
 #define MOST_SITES 256
+#define MOST_SIGHTINGS 512
 /* A wait is taken to be no shorter when its vote is turned into a number of waits. */
 #define SHORTEST_WAIT_NS (10 * NS_PER_US)
 
@@ -35,6 +36,14 @@ static void vote(struct wait_site *site, uint64_t vote_ns, uint64_t length_ns, u
     site->time_votes += (double)vote_ns;
     site->count_votes += (double)vote_ns / (double)MAX(length_ns, SHORTEST_WAIT_NS);
     site->voted_ns = time_ns;
+}
+
+static void sight(const struct waits *waits, struct wait_site *site, uint64_t begin_ns,
+                  uint64_t end_ns, uint64_t vote_ns)
+{
+    uint64_t length_ns = end_ns - MIN(begin_ns, end_ns);
+    if (waits->sights && length_ns + vote_ns && site->sightings.count < MOST_SIGHTINGS)
+        VEC_PUSH(&site->sightings, {begin_ns, length_ns, length_ns + vote_ns});
 }
 
 static void end_wait(struct waits *waits, struct thread *thread, uint64_t end_ns)
@@ -69,8 +78,10 @@ static void take_look(struct waits *waits, struct thread *thread, const struct r
     own->looked = own->balance.sites.count < MOST_SITES
                       ? site_find(&waits->finder, &own->balance.sites, thread, record)
                       : NULL;
-    if (own->looked)
-        vote(own->looked, record->look.vote_ns, own->usual_ns ?: NS_PER_MS, record->time_ns);
+    if (!own->looked)
+        return;
+    vote(own->looked, record->look.vote_ns, own->usual_ns ?: NS_PER_MS, record->time_ns);
+    sight(waits, own->looked, record->time_ns, record->time_ns, record->look.vote_ns);
 }
 
 static void take_woke(struct waits *waits, struct thread *thread, const struct record *record)
@@ -83,6 +94,7 @@ static void take_woke(struct waits *waits, struct thread *thread, const struct r
         return;
     }
     own->sent_ns = own->sent_ns ?: since_ns;
+    sight(waits, own->looked, own->sent_ns, record->time_ns, record->woke.vote_ns);
     end_wait(waits, thread, record->time_ns);
     vote(TAKE(own->looked), record->woke.vote_ns,
          waits->polls ? MAX(length_ns, NS_PER_MS) : length_ns, record->time_ns);
@@ -140,6 +152,9 @@ static void add_row(struct waits *waits, struct thread *thread, const struct wai
     encoder_add_wait(waits->encoder, &row, &site->cause,
                      span_ns > time.length_ns ? span_ns / NS_PER_US : 0,
                      (uint32_t)(time.count + 0.5));
+    for (size_t i = 0; span_ns > time.length_ns && i < site->sightings.count; i++)
+        encoder_add_sighting(waits->encoder, &site->sightings.items[i],
+                             waits->start_ns + row.time_us * NS_PER_US);
 }
 
 void waits_send(struct waits *waits, struct thread *thread, const struct wait_site *site,
@@ -187,6 +202,7 @@ static void send_balance(struct waits *waits, struct thread *thread, uint64_t no
     VEC_FOREACH(each, &balance->sites) {
         struct wait_site *site = *each;
         waits_send(waits, thread, site, &site->time);
+        site->sightings.count = 0;
         bool has_vote = site->voted_ns + PATIENCE_NS > now && kept < MOST_SITES / 2;
         own->changed |= has_vote;
         if (!has_vote)

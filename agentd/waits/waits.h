@@ -23,6 +23,7 @@ struct waits {
     void (*make_room)(void *context);
 
     bool explained;
+    bool sights; /* the caller sets it once it matters just when each wait was */
 };
 
 /* Takes RECORD_LOOK, RECORD_WOKE and RECORD_TIMES. */

@@ -129,10 +129,13 @@ static inline double admitted(const struct tally *tally, const struct profile *p
         share = sample->weight > 0 ? share_between(profile, sample, filter->begin_us, end_us) : 0;
         length_s = share * (double)wait_of(profile, sample)->span_us / 1e6;
     }
-    if (share > 0 && tally->tasks.profile)
-        share *= task_cover_share(&tally->tasks, sample->thread,
-                                  MAX(filter->begin_us, (uint64_t)sample->time_us), length_s);
-    return share;
+    if (share == 0 || !tally->tasks.profile)
+        return share;
+    if (metric == METRIC_WAIT && wait_of(profile, sample)->sightings)
+        return share *
+               task_cover_sighted_share(&tally->tasks, sample->thread, wait_of(profile, sample));
+    return share * task_cover_share(&tally->tasks, sample->thread,
+                                    MAX(filter->begin_us, (uint64_t)sample->time_us), length_s);
 }
 
 static void add_metric(struct tally *tally, const struct profile *profile, size_t metric)

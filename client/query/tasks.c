@@ -216,6 +216,19 @@ double task_cover_share(const struct task_cover *cover, uint32_t thread, uint64_
     return fmin(covered / (double)length_ns, 1);
 }
 
+double task_cover_sighted_share(const struct task_cover *cover, uint32_t thread,
+                                const struct wait *wait)
+{
+    double all = 0, inside = 0;
+    for (size_t i = 0; i < wait->sightings; i++) {
+        const struct sighting *seen = &cover->profile->sightings.items[wait->first_sighting + i];
+        all += seen->weight;
+        inside += seen->weight *
+                  task_cover_share(cover, thread, seen->time_us, (double)seen->length_us / 1e6);
+    }
+    return inside > 0 ? inside / all : 0;
+}
+
 /* Each CPU sample as a span of no length. */
 static void index_samples(struct task_cover *index, const struct profile *profile)
 {

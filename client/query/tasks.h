@@ -31,3 +31,6 @@ void task_cover_deinit(struct task_cover *cover);
 /* The share, from 0 to 1, of a thread's time from then on. With no length it is 0 or 1. */
 double task_cover_share(const struct task_cover *cover, uint32_t thread, uint64_t time_us,
                         double length_s);
+/* The same for a wait that has sightings. */
+double task_cover_sighted_share(const struct task_cover *cover, uint32_t thread,
+                                const struct wait *wait);

@@ -299,6 +299,7 @@ void profile_deinit(struct profile *profile)
     VEC_DEINIT(&profile->threads);
     VEC_DEINIT(&profile->metrics);
     VEC_DEINIT(&profile->waits);
+    VEC_DEINIT(&profile->sightings);
     VEC_DEINIT(&profile->causes);
     VEC_DEINIT(&profile->readings);
     VEC_DEINIT(&profile->tasks);

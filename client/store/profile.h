@@ -119,6 +119,12 @@ struct cause {
 struct wait {
     uint64_t span_us;
     uint32_t cause, count;
+    uint32_t first_sighting, sightings; /* if it has any, they say better when it was */
+};
+
+struct sighting {
+    uint64_t time_us, length_us;
+    double weight; /* against the others of its wait */
 };
 
 struct loss {
@@ -183,6 +189,7 @@ struct profile {
     VEC(struct thread) threads;
     VEC(struct metric) metrics;
     VEC(struct wait) waits; /* one for each sample of METRIC_WAIT */
+    VEC(struct sighting) sightings;
     VEC(struct cause) causes;
     VEC(struct reading_point) readings;
     VEC(struct task) tasks;

@@ -157,6 +157,21 @@ double stream_paused_us(const struct stream *stream, double begin_us, double end
                : 0;
 }
 
+/* Returns the share of their weight that is left. */
+static double clip_sightings(struct profile *profile, const struct stream *stream,
+                             const struct wait *wait)
+{
+    double before = 0, after = 0;
+    for (size_t i = 0; i < wait->sightings; i++) {
+        struct sighting *seen = &profile->sightings.items[wait->first_sighting + i];
+        double begin_us = (double)seen->time_us, length_us = (double)MAX(seen->length_us, 1);
+        before += seen->weight;
+        seen->weight *= 1 - stream_paused_us(stream, begin_us, begin_us + length_us) / length_us;
+        after += seen->weight;
+    }
+    return after > 0 ? after / before : 0;
+}
+
 /* Short pauses only lighten a wait. A long one cuts it in two, so that --time stays right. */
 #define CUTS_WAITS_US 100000
 
@@ -174,6 +189,10 @@ static void clip_waits(const struct steering_log *log, struct tables *tables,
     for (size_t i = log->first_wait; i < waits->count; i++) {
         struct sample sample = waits->items[i];
         struct wait wait = tables->profile->waits.items[i];
+        if (wait.sightings) {
+            waits->items[i].weight *= clip_sightings(tables->profile, stream, &wait);
+            continue;
+        }
         uint64_t begin_us = sample.time_us, end_us = begin_us + wait.span_us;
         double density = sample.weight / (double)MAX(wait.span_us, 1);
         size_t next = pause_after(&cuts, (double)begin_us);
@@ -182,7 +201,7 @@ static void clip_waits(const struct steering_log *log, struct tables *tables,
             sample.time_us = cut->end_us & MAX_TIME_US;
             sample.weight = density * (double)(end_us - cut->end_us);
             VEC_PUSH(waits, sample);
-            VEC_PUSH(&tables->profile->waits, {end_us - cut->end_us, wait.cause, 0});
+            VEC_PUSH(&tables->profile->waits, {end_us - cut->end_us, wait.cause, 0, 0, 0});
         }
         if (cut && cut->begin_us < end_us)
             end_us = MAX(begin_us, cut->begin_us);

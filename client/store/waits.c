@@ -5,8 +5,12 @@
 static bool is_sound(const struct wait_reader *reader, const Pb__Waits *waits, size_t rows,
                      struct id_table threads, struct id_table modules)
 {
-    bool sound = waits->n_cause == rows && waits->n_count == rows && waits->n_span_us == rows &&
-                 waits->n_closed_us == waits->n_closed_thread;
+    bool sound =
+        waits->n_cause == rows && waits->n_count == rows && waits->n_span_us == rows &&
+        waits->n_closed_us == waits->n_closed_thread && waits->n_seen_us == waits->n_seen_row &&
+        waits->n_seen_length_us == waits->n_seen_row && waits->n_seen_weight == waits->n_seen_row;
+    for (size_t i = 0; sound && i < waits->n_seen_row; i++)
+        sound = waits->seen_row[i] < rows && (!i || waits->seen_row[i] >= waits->seen_row[i - 1]);
     for (size_t i = 0; sound && i < waits->n_causes; i++)
         sound = waits->causes[i]->module <= modules.count;
     for (size_t i = 0; sound && i < rows; i++)
@@ -69,6 +73,20 @@ static void describe_row(struct wait_reader *reader, struct profile *profile, st
     map_put(&reader->open, profile->threads.items[sample->thread].life)->number = index;
 }
 
+static void add_sightings(struct profile *profile, const Pb__Waits *waits, size_t first_row)
+{
+    for (size_t i = 0; i < waits->n_seen_row; i++) {
+        size_t row = first_row + waits->seen_row[i];
+        struct wait *wait = &profile->waits.items[row];
+        if (!wait->sightings++)
+            wait->first_sighting = (uint32_t)profile->sightings.count;
+        uint64_t time_us = profile->metrics.items[METRIC_WAIT].samples.items[row].time_us;
+        VEC_PUSH(&profile->sightings,
+                 {time_us + MIN(waits->seen_us[i], wait->span_us),
+                  MIN(waits->seen_length_us[i], wait->span_us), (double)waits->seen_weight[i]});
+    }
+}
+
 bool wait_reader_add(struct wait_reader *reader, struct tables *tables, const Pb__Waits *waits,
                      struct id_table threads, struct id_table modules)
 {
@@ -79,7 +97,7 @@ bool wait_reader_add(struct wait_reader *reader, struct tables *tables, const Pb
     if (!waits)
         return true;
     if (!is_sound(reader, waits, rows, threads, modules) ||
-        !tables_spend(tables, LIMIT_RECORDS, waits->n_causes))
+        !tables_spend(tables, LIMIT_RECORDS, waits->n_causes + waits->n_seen_row))
         return false;
     for (size_t i = 0; i < waits->n_causes; i++)
         add_cause(reader, tables, waits->causes[i], modules);
@@ -88,7 +106,8 @@ bool wait_reader_add(struct wait_reader *reader, struct tables *tables, const Pb
     for (size_t i = 0; i < rows; i++)
         describe_row(reader, profile,
                      (struct wait){waits->span_us[i], reader->causes.items[waits->cause[i]],
-                                   waits->count[i]});
+                                   waits->count[i], 0, 0});
+    add_sightings(profile, waits, profile->waits.count - rows);
     reader->open_until_us = MAX(reader->open_until_us, waits->open_until_us);
     return true;
 }

@@ -73,6 +73,23 @@ def test_nested_tasks_and_their_filters(sonde, scenes):
     assert "1%" in sonde("report", result.path, "--slowest", "200%", status=2).stderr
 
 
+def test_waits_belong_to_the_task_that_they_were_in(sonde, with_header):
+    result = sonde.record("--", with_header, "naps", 400)
+    everywhere = result.folded("--metric", "wait")
+    inside = result.folded("--metric", "wait", "--task", "request")
+    assert seconds(inside, "idle") < 0.03 * seconds(everywhere, "idle")
+    for name in "fetch", "retry":
+        assert seconds(inside, name) == approx(seconds(everywhere, name), rel=0.05)
+    rows = sonde.json("report", result.path, "--task", "request", "--slowest", "1%")["rows"]
+    [retry] = [row for row in rows if row["function"] == "retry"]
+    assert (retry["slow_s"], retry["usual_s"]) == approx((0.1, 0), abs=0.02)
+
+
+def test_waits_in_short_pauses_do_not_count(sonde, with_header):
+    waits = sonde.record("--", with_header, "naps", 400, 1).folded("--metric", "wait")
+    assert seconds(waits, "idle") < 0.05 and seconds(waits, "fetch") > 0.25
+
+
 def test_frames_events_and_overlapped_tasks(sonde, with_itt):
     result = sonde.record("--", with_itt, "itt")
     found = tasks(result)

@@ -56,6 +56,33 @@ static void requests(void)
     }
 }
 
+#define NAP(name)                                                                                  \
+    __attribute__((noipa)) int name(useconds_t us)                                                 \
+    {                                                                                              \
+        return usleep(us) + 1;                                                                     \
+    }
+
+NAP(idle)
+NAP(fetch)
+NAP(retry)
+
+/* All the waits are short, and take turns. With `second`, it pauses while it is idle. */
+static void naps(void)
+{
+    for (long i = 0; i < first; i++) {
+        if (second)
+            PAUSE();
+        idle(2000);
+        if (second)
+            RESUME();
+        BEGIN("request");
+        fetch(1000);
+        if (i % 100 == 50)
+            retry(100000);
+        END();
+    }
+}
+
 static void serve(void)
 {
     BEGIN("warm-up");
@@ -269,6 +296,7 @@ int main(int argc, char **argv)
     second = argc > 3 ? atol(argv[3]) : 0;
     START();
     SCENE(requests);
+    SCENE(naps);
     SCENE(serve);
     SCENE(flood);
     SCENE(cost);
