@@ -254,7 +254,7 @@ void waits_flush(struct waits *waits, uint32_t tid)
     if (!thread || !thread->waits)
         return;
     VEC_FOREACH(site, &thread->waits->balance.sites)
-        send(waits, thread, *site, &(*site)->time);
+        (waits, thread, *site, &(*site)->time);
 }
 
 void waits_retire(struct waits *waits, struct thread *thread, bool send_rest)
