@@ -23,7 +23,7 @@ static void messages_arrive_whole_however_the_bytes_are_split(void **state)
     evbuffer_free(arrived);
 }
 
-static void assert_refused(struct evbuffer *input, bool greeted, const char *words)
+static void assert_input_refused(struct evbuffer *input, bool greeted, const char *words)
 {
     struct wire_reader reader = {.greeted = greeted};
     const Pb__Message *message;
@@ -39,17 +39,17 @@ static void strangers_and_other_versions_are_refused_at_once(void **state)
 {
     struct evbuffer *input = evbuffer_new();
     evbuffer_add_printf(input, "Welcome!\n");
-    assert_refused(input, false, "does not speak");
+    assert_input_refused(input, false, "does not speak");
     wire_put(input, MESSAGE(ACK, .ack = 1));
-    assert_refused(input, false, "does not speak");
+    assert_input_refused(input, false, "does not speak");
     evbuffer_add(input, "\xff\xff\xff\x7f", 4);
-    assert_refused(input, true, "malformed");
+    assert_input_refused(input, true, "malformed");
 
     Pb__Hello hello = PB__HELLO__INIT;
     hello.protocol = PROTOCOL_VERSION + 1;
     hello.version = "9.9";
     wire_put(input, MESSAGE(HELLO, .hello = &hello));
-    assert_refused(input, false, "Sonde 9.9");
+    assert_input_refused(input, false, "Sonde 9.9");
     evbuffer_free(input);
 }
 
