@@ -253,7 +253,8 @@ void encoder_add_wait(struct encoder *encoder, const struct row *row,
     encoder_add_row(encoder, row);
 }
 
-void encoder_add_sighting(struct encoder *encoder, const struct sighting *sighting, uint64_t row_ns)
+void encoder_add_sighting(struct encoder *encoder, const struct wait_sighting *sighting,
+                          uint64_t row_ns)
 {
     wait_columns_add_sighting(&encoder->columns.waits, sighting, row_ns);
     encoder->rows++;

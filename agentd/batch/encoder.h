@@ -42,7 +42,7 @@ void encoder_set_tasks(struct encoder *encoder, Pb__Tasks *tasks);
 /* For these, see Waits in proto/profile.proto. */
 void encoder_add_wait(struct encoder *encoder, const struct row *row,
                       const struct wait_cause *cause, uint64_t span_us, uint32_t count);
-void encoder_add_sighting(struct encoder *encoder, const struct sighting *sighting,
+void encoder_add_sighting(struct encoder *encoder, const struct wait_sighting *sighting,
                           uint64_t row_ns);
 void encoder_close_wait(struct encoder *encoder, const struct thread *thread, uint64_t end_us);
 void encoder_extend_waits(struct encoder *encoder, uint64_t until_us);

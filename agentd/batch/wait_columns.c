@@ -42,7 +42,7 @@ uint32_t wait_columns_cause(struct wait_columns *columns, const struct wait_caus
     return known->id;
 }
 
-void wait_columns_add_sighting(struct wait_columns *columns, const struct sighting *sighting,
+void wait_columns_add_sighting(struct wait_columns *columns, const struct wait_sighting *sighting,
                                uint64_t row_ns)
 {
     VEC_PUSH(&columns->seen_row, (uint32_t)columns->cause.count - 1);

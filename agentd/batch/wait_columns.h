@@ -17,7 +17,7 @@ struct wait_cause {
 };
 
 /* One of the waits that a row stands for. */
-struct sighting {
+struct wait_sighting {
     uint64_t begin_ns, length_ns, weight_ns;
 };
 
@@ -39,7 +39,7 @@ struct wait_columns {
 uint32_t wait_columns_cause(struct wait_columns *columns, const struct wait_cause *cause,
                             uint32_t module);
 /* For the last row, whose time is `row_ns` on the same clock. */
-void wait_columns_add_sighting(struct wait_columns *columns, const struct sighting *sighting,
+void wait_columns_add_sighting(struct wait_columns *columns, const struct wait_sighting *sighting,
                                uint64_t row_ns);
 /* Lends the columns to the message, and returns that; NULL if there is nothing to say. */
 Pb__Waits *wait_columns_describe(const struct wait_columns *columns, Pb__Waits *message);

@@ -17,7 +17,7 @@ struct wait_site {
     /* Its share of the thread's unseen waits: by their time, and by their number. */
     double time_votes, count_votes;
     uint64_t voted_ns;
-    VEC(struct sighting) sightings; /* of `time`, if they are wanted */
+    VEC(struct wait_sighting) sightings; /* of `time`, if they are wanted */
 
     struct wait_cause cause;
     uint64_t futex; /* as the process sees it */
