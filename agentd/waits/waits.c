@@ -253,8 +253,10 @@ void waits_flush(struct waits *waits, uint32_t tid)
     struct thread *thread = map_pointer(&waits->ledger->tasks->threads, tid);
     if (!thread || !thread->waits)
         return;
-    VEC_FOREACH(site, &thread->waits->balance.sites)
-        (waits, thread, *site, &(*site)->time);
+    VEC_FOREACH(site, &thread->waits->balance.sites) {
+        waits_send(waits, thread, *site, &(*site)->time);
+        (*site)->sightings.count = 0;
+    }
 }
 
 void waits_retire(struct waits *waits, struct thread *thread, bool send_rest)
