@@ -142,6 +142,7 @@ static bool run_from_entry(struct code *code, uint64_t entry, uint64_t at, struc
 {
     struct path path = {.at = entry};
     machine_init_at_entry(&path.machine, code->arch);
+    *rule = (struct rule){0};
     return explore(code, path, at, rule, arrival);
 }
 
