@@ -302,7 +302,11 @@ static void charge_the_rest(struct pipeline *pipeline)
                         stream_us(pipeline, pipeline->stop_ns));
     if (!rest_us || !pipeline->first_thread.serial)
         return;
-    encoder_add_cpu_time(pipeline->encoder, &pipeline->first_thread, rest_us,
+    /* Among several threads it is nobody's in particular, and would spoil the first one's sum. */
+    struct thread owner = pipeline->first_thread;
+    if (pipeline->tasks.last_serial > 1 && !pipeline->escape_ns)
+        owner = (struct thread){.process = owner.process, .serial = UINT32_MAX, .name = "[exited]"};
+    encoder_add_cpu_time(pipeline->encoder, &owner, rest_us,
                          pipeline->ledger.splits && !pipeline->escape_ns ? rest_us : 0);
     encoder_add_untimed(pipeline->encoder, pipeline->ledger.untimed);
     pipeline->ledger.untimed = 0;

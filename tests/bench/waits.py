@@ -32,7 +32,7 @@ class SondeWithoutWaits(Sonde):
     name = "Sonde, --no-waits"
 
     def recorder(self):
-        return [*super().recorder()[:-1], "--no-waits", "--"]
+        return [*super().recorder(), "--no-waits"]
 
 
 class PerfWithSwitches(Perf):
@@ -40,7 +40,7 @@ class PerfWithSwitches(Perf):
         self.output.unlink(missing_ok=True)
         events = ["-e", f"cpu-clock/freq={RATE}/", "-e", "context-switches/period=1/"]
         options = [*events, "--call-graph", "dwarf", "-z", "-o", self.output]
-        return [*self.outer.prefix, "perf", "record", *options, "--"]
+        return [*self.outer.prefix, "perf", "record", *options]
 
     def examine(self, run):
         run.size = self.output.stat().st_size

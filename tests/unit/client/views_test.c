@@ -122,13 +122,16 @@ static void totals_count_recursion_once(void **state)
     write_example();
     assert_string_equal(
         VIEW(view_hotspots, .format = FORMAT_CSV),
-        "function,module,self_s,self_percent,total_s,total_percent,inlined,faults\n"
-        "leaf,jit,0.004000000,40.0000,0.005000000,50.0000,false,50\n"
-        "walk,jit,0.002000000,20.0000,0.006000000,60.0000,false,0\n"
-        "[unsampled],[unsampled],0.002000000,20.0000,0.002000000,20.0000,false,0\n"
-        "\"'=a;b\\x0a\"\"\\x1b\\xff\",jit,0.001000000,10.0000,0.001000000,10.0000,false,0\n"
-        "sys_read,driver,0.001000000,10.0000,0.001000000,10.0000,false,0\n"
-        "main,jit,0.000000000,0.0000,0.006000000,60.0000,false,0\n");
+        "function,module,self_s,self_percent,total_s,total_percent,self_wait_s,wait_s,inlined,"
+        "faults\n"
+        "leaf,jit,0.004000000,40.0000,0.005000000,50.0000,0.000000000,0.000000000,false,50\n"
+        "walk,jit,0.002000000,20.0000,0.006000000,60.0000,0.000000000,0.000000000,false,0\n"
+        "[unsampled],[unsampled],0.002000000,20.0000,0.002000000,20.0000,0.000000000,0.000000000,"
+        "false,0\n"
+        "\"'=a;b\\x0a\"\"\\x1b\\xff\",jit,0.001000000,10.0000,0.001000000,10.0000,0.000000000,0."
+        "000000000,false,0\n"
+        "sys_read,driver,0.001000000,10.0000,0.001000000,10.0000,0.000000000,0.000000000,false,0\n"
+        "main,jit,0.000000000,0.0000,0.006000000,60.0000,0.008000000,0.008000000,false,0\n");
 }
 
 static void a_limited_tree_keeps_its_heaviest_calls(void **state)
@@ -136,10 +139,10 @@ static void a_limited_tree_keeps_its_heaviest_calls(void **state)
     write_example();
     setenv("COLUMNS", "80", true);
     assert_string_equal(VIEW(view_top_down, .limit = 3),
-                        "Self s      %  Total s      %  faults  Module  Function\n"
-                        " 0.000   0.0%    0.006  60.0%      50  jit     main\n"
-                        " 0.002  20.0%    0.004  40.0%       0  jit       walk\n"
-                        " 0.000   0.0%    0.002  20.0%       0          [truncated]\n"
+                        "Self s      %  Total s      %  Wait s  faults  Module  Function\n"
+                        " 0.000   0.0%    0.006  60.0%   0.008      50  jit     main\n"
+                        " 0.002  20.0%    0.004  40.0%   0.000       0  jit       walk\n"
+                        " 0.000   0.0%    0.002  20.0%   0.000       0          [truncated]\n"
                         "(9 more; see --limit)\n");
 }
 
