@@ -6,7 +6,7 @@ round: the mean over the rounds (--repeats), with its 95% confidence interval. T
 are medians, measured as collectors.py says. perf compresses, and drops what it cannot keep up
 with, both of which favour it.
 
-For idle threads, the agent's CPU time is read from outside, twice, well after it has attached.
+For idle threads, the agent's CPU time is read from outside, twice, once every thread has had its look.
 """
 
 import collections
@@ -102,7 +102,7 @@ def idle_share(program, directory, engine):
         process.stdout.readline()
         arguments = ["--engine", engine, "-p", process.pid]
         with live.recording(Client(directory), *arguments, name=engine) as recording:
-            recording.await_batches(8)
+            recording.await_batches(20)
             agents = recording.agents()
 
             def used():
