@@ -1,17 +1,14 @@
 #include "agentd/serve/pipeline.h"
 
-#include "agentd/batch/encoder.h"
+#include "agentd/batch/charges.h"
+#include "agentd/batch/sample_rows.h"
 #include "agentd/engine/stale_sp.h"
 #include "agentd/host/monitor.h"
 #include "agentd/serve/escapes.h"
 #include "agentd/serve/tuner.h"
-#include "agentd/space/ledger.h"
-#include "agentd/space/stack_holes.h"
-#include "agentd/unwind/unwind.h"
 #include "agentd/waits/snapshot.h"
 #include "common/clock.h"
 
-#define KERNEL_FRAME_LIMIT 256
 /* Reading the events of thousands of threads takes a while, and may take this share of the time. */
 #define TOTALS_ONE_IN 200
 
@@ -20,10 +17,8 @@ struct pipeline {
     struct engine *engine; /* NULL once stopped */
     Pb__Metric metric, wait_metric;
     VEC(Pb__Metric *) metrics;
-    uint32_t interval_us; /* of the last sample of CPU time */
     uint64_t totals_due_ns;
     size_t engine_memory;
-    bool polls;
     struct stale_sp stale_sp;
     uint64_t start_ns, stop_ns;
     uint64_t escape_ns; /* of the first process that escaped, or 0 */
@@ -31,8 +26,6 @@ struct pipeline {
     struct binaries binaries;
     struct tasks tasks;
     struct ledger ledger;
-    struct kernel *kernel;
-    struct unwinder *unwinder;
     struct encoder *encoder;
     struct steering *steering;
     struct tuner tuner;
@@ -41,14 +34,8 @@ struct pipeline {
     Pb__Snapshot *finished_snapshot; /* for the next batch */
     uint64_t waits_cost_ns; /* a lower rate would save none of it, so the tuner is not told */
     struct monitor *monitor;
-
-    /* CPU time that belongs to no thread that can still be defined goes to a copy of the first. */
-    struct thread first_thread;
-    struct process first_process;
-    uint64_t charged_ns, uncharged_ns;
-
-    struct unwind_output user;
-    struct frame kernel_frames[KERNEL_FRAME_LIMIT];
+    struct charges charges;
+    struct sample_rows rows;
 };
 
 static uint64_t stream_us(const struct pipeline *pipeline, uint64_t time_ns)
@@ -94,69 +81,6 @@ static void make_room(void *context)
         send_batch(pipeline);
 }
 
-static void unwind_user(struct pipeline *pipeline, struct thread *thread,
-                        const struct record *record)
-{
-    const struct record_sample *sample = &record->sample;
-    struct registers *registers = sample_registers(record);
-    const struct address_space *space = &thread->process->space;
-    /* Inside exec the registers are still those of a program that is gone. */
-    thread->in_exec = thread->in_exec && sample->in_kernel &&
-                      !(sample->has_registers && address_space_find(space, registers->pc));
-    if (thread->in_exec || !sample->has_registers) {
-        pipeline->user.count = 0;
-        pipeline->user.end = sample->kernel_depth ? PB__STACK_END__STACK_END_WHOLE
-                                                  : PB__STACK_END__STACK_END_NO_REGISTERS;
-        return;
-    }
-    const struct mapping *leaf = pipeline->stale_sp.present && sample->in_kernel
-                                     ? address_space_find(space, registers->pc)
-                                     : NULL;
-    if (leaf)
-        stale_sp_distrust(registers, leaf->binary->fd, registers->pc - leaf->start + leaf->offset);
-    struct unwind_input input = {.space = space,
-                                 .registers = registers,
-                                 .stack = sample_stack(record),
-                                 .stack_size = sample->stack_size,
-                                 .window_full = sample->window_full,
-                                 .in_kernel = sample->in_kernel};
-    unwinder_walk(pipeline->unwinder, &input, &pipeline->user);
-    if (pipeline->user.end == PB__STACK_END__STACK_END_UNREADABLE)
-        stack_holes_fill(thread->tid, pipeline->user.copy_end, pipeline->user.missed);
-    pipeline->tuner.copied += sample->stack_size;
-    pipeline->tuner.cut += pipeline->user.end == PB__STACK_END__STACK_END_WINDOW;
-    pipeline->tuner.deepest = MAX(pipeline->tuner.deepest, pipeline->user.stack_used);
-}
-
-static size_t name_kernel(struct pipeline *pipeline, const struct thread *thread,
-                          const struct record *record)
-{
-    const uint64_t *chain = sample_kernel_chain(record);
-    struct frame *frames = pipeline->kernel_frames;
-    size_t count = 0;
-    size_t depth = pipeline->kernel ? MIN(record->sample.kernel_depth, KERNEL_FRAME_LIMIT) : 0;
-    for (size_t i = 0; i < depth; i++) {
-        struct symbol symbol;
-        struct frame frame = kernel_frame(pipeline->kernel, chain[i] - (i > 0), &symbol);
-        if (symbol.name)
-            encoder_add_symbol(pipeline->encoder, thread, &symbol);
-        bool hidden = !symbol.name && frame.binary->fd < 0;
-        if (!hidden || !count || frames[count - 1].binary != frame.binary)
-            frames[count++] = frame;
-    }
-    return count;
-}
-
-static void add_load_rows(struct pipeline *pipeline, const struct record_sample *sample,
-                          struct row row)
-{
-    row.metric = sample->metric + sample->load_source;
-    encoder_add_row(pipeline->encoder, &row);
-    row.metric = sample->metric + LOAD_CYCLES;
-    row.weight *= sample->load_cycles;
-    encoder_add_row(pipeline->encoder, &row);
-}
-
 static void take_sample(struct pipeline *pipeline, const struct record *record)
 {
     const struct record_sample *sample = &record->sample;
@@ -165,8 +89,6 @@ static void take_sample(struct pipeline *pipeline, const struct record *record)
     uint64_t weight_ns = per_second ? sample->weight * NS_PER_S / per_second : sample->weight;
     if (sample->metric)
         weight_ns = 0;
-    else
-        pipeline->interval_us = (uint32_t)(weight_ns / NS_PER_US);
     uint64_t time_us = stream_us(pipeline, record->time_ns);
     thread->account.sampled_ns += weight_ns;
     if (outbox_is_full(pipeline->setup.outbox)) {
@@ -176,37 +98,9 @@ static void take_sample(struct pipeline *pipeline, const struct record *record)
     }
     if (pipeline->snapshot)
         snapshot_add_sample(pipeline->snapshot, record);
-    pipeline->tuner.samples++;
-    pipeline->tuner.sampled_ns += weight_ns;
-
-    unwind_user(pipeline, thread, record);
-    struct row row = {.thread = thread,
-                      .metric = sample->metric,
-                      .cpu = sample->cpu,
-                      .time_us = time_us,
-                      .weight = sample->weight,
-                      .interval_us = pipeline->polls ? 0 : pipeline->interval_us,
-                      .user = pipeline->user.frames,
-                      .user_count = pipeline->user.count,
-                      .kernel = pipeline->kernel_frames,
-                      .kernel_count = name_kernel(pipeline, thread, record),
-                      .end = pipeline->user.end};
-    encoder_add_row(pipeline->encoder, &row);
-    if (sample->load_source)
-        add_load_rows(pipeline, sample, row);
+    sample_rows_add(&pipeline->rows, thread, record, time_us, weight_ns);
+    tuner_note(&pipeline->tuner, weight_ns, sample->stack_size, &pipeline->rows.user);
     make_room(pipeline);
-}
-
-static void keep_first_thread(struct pipeline *pipeline, const struct record *record)
-{
-    struct thread *first = &pipeline->first_thread;
-    struct thread *thread = map_pointer(&pipeline->tasks.threads, record->tid);
-    if (!thread || (first->serial && first->serial != thread->serial))
-        return;
-    tasks_name(thread);
-    pipeline->first_process = *thread->process;
-    *first = *thread;
-    first->process = &pipeline->first_process;
 }
 
 static void take_record(void *context, const struct record *record)
@@ -235,8 +129,8 @@ static void take_record(void *context, const struct record *record)
         waits_flush(&pipeline->waits, record->tid);
     tasks_apply(&pipeline->tasks, record);
     if (record->type == RECORD_FOUND || record->type == RECORD_NAME)
-        keep_first_thread(pipeline, record);
-    if (record->type == RECORD_EXIT && !pipeline->polls && !pipeline->escape_ns &&
+        charges_note_thread(&pipeline->charges, record->tid);
+    if (record->type == RECORD_EXIT && !pipeline->rows.polls && !pipeline->escape_ns &&
         escapes_check(&pipeline->tasks, &pipeline->setup.plan, record))
         pipeline->escape_ns = record->time_ns;
     if (record->type == RECORD_LOSS) {
@@ -280,36 +174,19 @@ void pipeline_process(struct pipeline *pipeline)
 static void charge(void *context, struct thread *thread, uint64_t total_ns, uint64_t system_ns)
 {
     struct pipeline *pipeline = context;
-    pipeline->charged_ns += total_ns;
-    if (outbox_is_full(pipeline->setup.outbox) && !pipeline->stop_ns) {
-        pipeline->uncharged_ns += total_ns;
-        return;
-    }
-    tasks_name(thread);
-    encoder_add_cpu_time(pipeline->encoder, thread, (total_ns + NS_PER_US / 2) / NS_PER_US,
-                         system_ns / NS_PER_US);
+    charges_add(&pipeline->charges, thread, total_ns, system_ns,
+                pipeline->stop_ns || !outbox_is_full(pipeline->setup.outbox));
     make_room(pipeline);
 }
 
 static void charge_the_rest(struct pipeline *pipeline)
 {
-    uint64_t rest_us = pipeline->uncharged_ns / NS_PER_US;
-    pipeline->uncharged_ns = 0;
+    uint64_t rest_us = charges_send_rest(&pipeline->charges, pipeline->escape_ns);
     if (pipeline->escape_ns && pipeline->stop_ns && rest_us)
         outbox_add_loss(pipeline->setup.outbox, PB__LOSS_CAUSE__LOSS_CAUSE_EXEC,
                         rest_us * pipeline->setup.plan.frequency / 1000000 + 1,
                         stream_us(pipeline, pipeline->escape_ns),
                         stream_us(pipeline, pipeline->stop_ns));
-    if (!rest_us || !pipeline->first_thread.serial)
-        return;
-    /* Among several threads it is nobody's in particular, and would spoil the first one's sum. */
-    struct thread owner = pipeline->first_thread;
-    if (pipeline->tasks.last_serial > 1 && !pipeline->escape_ns)
-        owner = (struct thread){.process = owner.process, .serial = UINT32_MAX, .name = "[exited]"};
-    encoder_add_cpu_time(pipeline->encoder, &owner, rest_us,
-                         pipeline->ledger.splits && !pipeline->escape_ns ? rest_us : 0);
-    encoder_add_untimed(pipeline->encoder, pipeline->ledger.untimed);
-    pipeline->ledger.untimed = 0;
 }
 
 static void read_machine(struct pipeline *pipeline, bool regardless)
@@ -393,7 +270,7 @@ void pipeline_stop(struct pipeline *pipeline, uint64_t total_cpu_ns)
     pipeline_process(pipeline);
     total_cpu_ns = MAX(total_cpu_ns, pipeline->ledger.roots_ns);
     if (pipeline->setup.plan.scope.children && !steering_has_paused(pipeline->steering))
-        pipeline->uncharged_ns += total_cpu_ns - MIN(total_cpu_ns, pipeline->charged_ns);
+        charges_make_up(&pipeline->charges, total_cpu_ns);
     charge_the_rest(pipeline);
     const struct process *left = tasks_survivor(&pipeline->tasks);
     if (left && !pipeline_has_roots(pipeline))
@@ -435,7 +312,7 @@ bool pipeline_has_roots(const struct pipeline *pipeline)
 static void forget_binary(void *context, struct binary *binary)
 {
     struct pipeline *pipeline = context;
-    unwinder_forget(pipeline->unwinder, binary);
+    unwinder_forget(pipeline->rows.unwinder, binary);
     archive_forget(pipeline->setup.archive, binary);
 }
 
@@ -498,14 +375,15 @@ static void prepare_stages(struct pipeline *pipeline)
     pipeline->tasks.lazy = scope->kind == SCOPE_SYSTEM;
     VEC_FOREACH(pid, &scope->pids)
         tasks_add_root(&pipeline->tasks, *pid, scope->kind == SCOPE_LAUNCHED);
-    pipeline->unwinder = unwinder_create(arch_native());
-    pipeline->encoder = encoder_create(announce, pipeline);
+    pipeline->rows.unwinder = unwinder_create(arch_native());
+    pipeline->rows.encoder = pipeline->encoder = encoder_create(announce, pipeline);
+    pipeline->charges = (struct charges){.ledger = &pipeline->ledger, .encoder = pipeline->encoder};
     pipeline->waits = (struct waits){.plan = &pipeline->setup.plan,
                                      .ledger = &pipeline->ledger,
                                      .encoder = pipeline->encoder,
                                      .finder = {.binaries = &pipeline->binaries,
-                                                .unwinder = pipeline->unwinder,
-                                                .scratch = &pipeline->user},
+                                                .unwinder = pipeline->rows.unwinder,
+                                                .scratch = &pipeline->rows.user},
                                      .make_room = make_room};
 }
 
@@ -529,10 +407,11 @@ struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *hea
     describe(pipeline, header);
 
     pipeline->ledger.splits = engine->metric.per_second && !engine->kernel_sampled;
-    pipeline->polls = engine->polls;
+    pipeline->rows.polls = engine->polls;
     if (engine->kernel_sampled && !engine->polls) {
         TRY(stale_sp_init(&pipeline->stale_sp, plan));
-        pipeline->kernel = setup->snapshot ? NULL : kernel_create(&pipeline->binaries);
+        pipeline->rows.stale_sp = pipeline->stale_sp.present;
+        pipeline->rows.kernel = setup->snapshot ? NULL : kernel_create(&pipeline->binaries);
     }
     TRY(steering_create(&(struct steering_setup){pipeline->engine, plan, &pipeline->ledger,
                                                  pipeline->encoder, setup->task_area, setup->paused,
@@ -543,7 +422,7 @@ struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *hea
     pipeline->tuner.governs = plan->default_rate;
     pipeline->waits.metric = (uint32_t)pipeline->metrics.count - 1;
     pipeline->waits.start_ns = pipeline->start_ns;
-    pipeline->waits.polls = pipeline->polls || (plan->watch && watch_polls(plan->watch));
+    pipeline->waits.polls = pipeline->rows.polls || (plan->watch && watch_polls(plan->watch));
     catch_up(pipeline, AT_START);
     return NULL;
 }

@@ -15,6 +15,16 @@
 /* Enough that meeting every address for the first time is not taken for the steady cost. */
 #define SAMPLES_TO_JUDGE_COST 2000
 
+void tuner_note(struct tuner *tuner, uint64_t cpu_ns, size_t copied,
+                const struct unwind_output *walk)
+{
+    tuner->samples++;
+    tuner->sampled_ns += cpu_ns;
+    tuner->copied += copied;
+    tuner->cut += walk->end == PB__STACK_END__STACK_END_WINDOW;
+    tuner->deepest = MAX(tuner->deepest, walk->stack_used);
+}
+
 static uint32_t window_for(size_t needed, uint32_t least)
 {
     while (least < needed)

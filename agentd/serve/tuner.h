@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/base.h"
+#include "agentd/unwind/unwind.h"
 
 struct setting {
     uint32_t frequency, window;
@@ -25,5 +25,8 @@ struct tuner {
     uint64_t calm_until_ns, calm_ns;
 };
 
+/* Counts a sample that stood for `cpu_ns` and had `copied` bytes of stack. */
+void tuner_note(struct tuner *tuner, uint64_t cpu_ns, size_t copied,
+                const struct unwind_output *walk);
 /* Returns what to ask the engine for, which is `current` if all is well. */
 struct setting tuner_advise(struct tuner *tuner, struct setting current, uint64_t now);
