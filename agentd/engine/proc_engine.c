@@ -19,6 +19,9 @@
 #define PROC_FREQUENCY 50
 /* At the default rate, a round takes no more than this share of the time that it samples. */
 #define COST_ONE_IN 40
+/* Reading the clock of a process costs more with each thread, even while none of them runs. */
+#define MANY_THREADS 256
+#define IDLE_COST_ONE_IN 300
 #define LONGEST_SLEEP_NS (50 * NS_PER_MS)
 #define PAUSED_ROUND_NS (250 * NS_PER_MS)
 #define PAUSED_SLEEP_NS (10 * NS_PER_MS)
@@ -28,6 +31,7 @@ struct proc_engine {
     struct engine engine;
     const struct engine_plan *plan;
     bool traces;
+    uint64_t active_ns; /* the last round that found a thread runnable */
     struct census census;
     struct sampler sampler;
     atomic_uint frequency;
@@ -71,6 +75,7 @@ static void visit(void *context, struct member *member, struct member_thread *th
         return;
     }
     thread->runnable = stat.state == 'R';
+    proc->active_ns = thread->runnable ? proc->sampler.round_ns : proc->active_ns;
     /* Until its exec, a launched command is a copy of the agent. */
     const struct scope *scope = &proc->plan->scope;
     if (scope->kind == SCOPE_LAUNCHED && !member->is_new && stat.forked && !member->program)
@@ -121,8 +126,10 @@ static void make_rounds(struct proc_engine *proc)
     for (unsigned seed = (unsigned)due; !proc->stopping;) {
         uint64_t gap = NS_PER_S / proc->frequency;
         uint64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        bool idle =
+            proc->census.by_id.count > MANY_THREADS && proc->active_ns + NS_PER_S < now_ns();
         if (proc->plan->default_rate || !proc->traces)
-            gap = MAX(gap, usual_cost * COST_ONE_IN);
+            gap = MAX(gap, usual_cost * (idle ? IDLE_COST_ONE_IN : COST_ONE_IN));
         sampler->interval_ns = gap;
         sampler->round_ns = now_ns();
         sampler->samples = 0;
@@ -139,7 +146,10 @@ static void make_rounds(struct proc_engine *proc)
 
         uint64_t cost = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before) / MAX(sampler->samples, 1);
         usual_cost = (usual_cost * 15 + cost) / 16;
-        watch_turn(proc->plan->watch);
+        for (uint64_t turn_ns = watch_turn(proc->plan->watch);
+             idle && turn_ns < due + gap && !proc->stopping;
+             turn_ns = watch_turn(proc->plan->watch))
+            sleep_until(proc, turn_ns);
 
         /* Uneven gaps cannot fall into step with the program. Overdue rounds are skipped. */
         due += gap * (768 + (unsigned)rand_r(&seed) % 512) / 1024;

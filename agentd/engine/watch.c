@@ -125,6 +125,11 @@ static void doubt_all(struct watch *watch, const struct record *record)
 
 static void take_switch(struct watch *watch, struct watched *thread, const struct record *record)
 {
+    /* The first poll of a thread that was found blocked is no sign that it has run. */
+    bool first = record->switched.polled && !thread->polled;
+    thread->polled |= record->switched.polled;
+    if (first && thread->state == THREAD_BLOCKED && record->switched.state == THREAD_BLOCKED)
+        return;
     thread->unsure |= record->switched.polled;
     watch->short_ns +=
         watched_switch(thread, watch->queue, record->switched.state, record->time_ns);

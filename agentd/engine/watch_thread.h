@@ -21,7 +21,7 @@ struct watched {
     struct record_times times;
 
     /* Kept by watch.c. */
-    bool listed, gone;
+    bool listed, gone, polled;
     bool quiet; /* one of a whole system's, which has had no sample yet */
     uint64_t turn_ns;
     uint64_t turns, socket; /* as of the last look */

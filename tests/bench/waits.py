@@ -6,7 +6,7 @@ round: the mean over the rounds (--repeats), with its 95% confidence interval. T
 are medians, measured as collectors.py says. perf compresses, and drops what it cannot keep up
 with, both of which favour it.
 
-For idle threads, the agent's CPU time is read from outside, twice, once every thread has had its look.
+For idle threads, the agent's CPU time is read from outside, once every thread has had its look.
 """
 
 import collections
