@@ -10,7 +10,7 @@ static const char usage[] = "Sonde's agent. The client, `sonde`, puts it on a ta
                             "\n"
                             "Usage: sonde-agentd serve DIRECTORY   record, on stdin and stdout\n"
                             "           [--login-pid PID]          launch as that process's user\n"
-                            "       sonde-agentd verify SHA256     check its own file\n"
+                            "       sonde-agentd verify SHA256 DIR check its own file\n"
                             "       sonde-agentd terminal COMMAND  run it with a terminal\n"
                             "       sonde-agentd --version\n";
 
@@ -20,8 +20,8 @@ int main(int argc, char **argv)
     pid_t login = argc == 5 && strcmp(argv[3], "--login-pid") == 0 ? atoi(argv[4]) : 0;
     if ((argc == 3 || login > 0) && strcmp(command, "serve") == 0)
         return relay_main(argv[2], login);
-    if (argc == 3 && strcmp(command, "verify") == 0)
-        return verify_main(argv[2]);
+    if (argc == 4 && strcmp(command, "verify") == 0)
+        return verify_main(argv[2], argv[3]);
     if (argc > 2 && strcmp(command, "terminal") == 0)
         return terminal_main(argv + 2);
     if (strcmp(command, "--version") == 0)

@@ -6,6 +6,7 @@
 #define FIRST_NODE PB__STACK_END__STACK_END_FIRST_NODE
 #define PATH_LIMIT (UNWIND_FRAME_LIMIT + 256)
 #define OFFSET_BITS 48
+#define KEY_MODULES 4096 /* which leaves 20 bits of a node's key for its parent */
 
 /* A segment ends at any of these. The deepest stack more still leaves each table at 2 MiB. */
 #define SEGMENT_US (UINT64_C(120) * 1000000)
@@ -149,29 +150,43 @@ struct descent {
     uint32_t binary, module;
 };
 
+/* As a node refers to it: 0 if it is defined here, and else its id plus 1. */
+static uint32_t frame_reference(struct encoder *encoder, uint32_t module, uint64_t offset)
+{
+    bool is_new;
+    uint32_t id = intern(&encoder->frames, place_key(module, offset), &is_new);
+    if (!is_new)
+        return id + 1;
+    uint64_t *last = &encoder->module_offset.items[module];
+    VEC_PUSH(&encoder->columns.frame_module, module);
+    VEC_PUSH(&encoder->columns.frame_offset, (int64_t)(offset - *last));
+    *last = offset;
+    return 0;
+}
+
+/* Nearly every frame fits in its node's key as it is, which saves looking the frame up. */
 static void descend(struct encoder *encoder, struct descent *descent, const struct frame *frame)
 {
-    struct columns *columns = &encoder->columns;
     if (descent->binary != frame->binary->number) {
         descent->binary = frame->binary->number;
         descent->module = module_id(encoder, descent->thread, frame->binary);
     }
-    bool new_frame, new_node;
-    uint32_t id = intern(&encoder->frames, place_key(descent->module, frame->offset), &new_frame);
-    if (new_frame) {
-        uint64_t *last = &encoder->module_offset.items[descent->module];
-        VEC_PUSH(&columns->frame_module, descent->module);
-        VEC_PUSH(&columns->frame_offset, (int64_t)(frame->offset - *last));
-        *last = frame->offset;
+    bool fits = frame->offset <= UINT32_MAX && descent->module < KEY_MODULES - 1, is_new;
+    uint64_t place = (uint64_t)descent->module << 32 | frame->offset;
+    uint32_t reference = 0;
+    if (!fits) {
+        reference = frame_reference(encoder, descent->module, frame->offset);
+        place = (uint64_t)(KEY_MODULES - 1) << 32 | (reference ? reference : encoder->frames.count);
     }
-    descent->node =
-        FIRST_NODE + intern(&encoder->nodes, (uint64_t)descent->node << 32 | id, &new_node);
-    if (new_node) {
-        VEC_PUSH(&columns->node_frame, new_frame ? 0 : id + 1);
-        descent->grow++;
-    } else {
+    uint64_t key = (uint64_t)descent->node * KEY_MODULES << 32 | place;
+    descent->node = FIRST_NODE + intern(&encoder->nodes, key, &is_new);
+    if (!is_new) {
         descent->known = descent->node;
+        return;
     }
+    VEC_PUSH(&encoder->columns.node_frame,
+             fits ? frame_reference(encoder, descent->module, frame->offset) : reference);
+    descent->grow++;
 }
 
 static void descend_all(struct encoder *encoder, struct descent *descent,

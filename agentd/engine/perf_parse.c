@@ -96,16 +96,22 @@ static void parse_sample(struct perf_parser *parser, struct ring_record *from,
 
     uint64_t abi = ring_u64(body), values[64];
     sample->has_registers = abi != PERF_SAMPLE_REGS_ABI_NONE;
-    if (sample->has_registers)
+    struct registers registers;
+    if (sample->has_registers) {
         ring_read(body, values,
                   (size_t)__builtin_popcountll(parser->arch->perf_mask) * sizeof(uint64_t));
+        parser->arch->registers_from_perf(values, abi == PERF_SAMPLE_REGS_ABI_32, &registers);
+    }
 
     uint64_t window = ring_u64(body);
     struct ring_cursor stack = *body;
     ring_skip(body, window);
     uint64_t valid = window ? ring_u64(body) : 0;
     sample->stack_size = (uint32_t)MIN(valid, window);
-    sample->window_full = window && valid >= window;
+    if (abi == PERF_SAMPLE_REGS_ABI_64)
+        sample->stack_size = stack_tops_trim(queue_stack_tops(parser->queue), record->tid,
+                                             registers.value[parser->arch->sp], sample->stack_size);
+    sample->window_full = window && sample->stack_size == window;
     if (event && event->loads)
         take_load(body, sample);
     if (body->failed)
@@ -116,8 +122,7 @@ static void parse_sample(struct perf_parser *parser, struct ring_record *from,
     if (!added)
         return;
     if (sample->has_registers)
-        parser->arch->registers_from_perf(values, abi == PERF_SAMPLE_REGS_ABI_32,
-                                          sample_registers(added));
+        *sample_registers(added) = registers;
     ring_read(&chain, sample_kernel_chain(added), sample->kernel_depth * sizeof(uint64_t));
     ring_read(&stack, sample_stack(added), sample->stack_size);
 }
@@ -207,6 +212,7 @@ static void parse_task(struct perf_parser *parser, struct ring_record *from, str
     ring_read(&from->body, &task, sizeof(task));
     record->pid = task.pid;
     record->tid = task.tid;
+    stack_tops_set(queue_stack_tops(parser->queue), task.tid, 0);
     if (from->header.type == PERF_RECORD_FORK) {
         record->type = RECORD_FORK;
         record->fork.parent_pid = task.parent_pid;
@@ -241,6 +247,7 @@ static void parse_name(struct perf_parser *parser, struct ring_record *from, str
     memset(&record->name, 0, sizeof(record->name));
     ring_read(body, record->name.text, MIN(body->end - body->at, TASK_NAME_SIZE - 1));
     record->name.exec = from->header.misc & PERF_RECORD_MISC_COMM_EXEC;
+    stack_tops_set(queue_stack_tops(parser->queue), record->tid, 0);
     queue_add(parser->queue, record, 0);
 }
 

@@ -18,6 +18,7 @@ struct queue {
     int wake_fd;
     record_fn *observer;
     void *context;
+    struct stack_tops tops;
 };
 
 struct error *queue_create(struct queue **queue)
@@ -110,6 +111,11 @@ void queue_hurry(struct queue *queue)
 bool queue_is_crowded(const struct queue *queue)
 {
     return queue->used > SAMPLE_ROOM / 3;
+}
+
+struct stack_tops *queue_stack_tops(struct queue *queue)
+{
+    return &queue->tops;
 }
 
 int queue_fd(const struct queue *queue)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "agentd/engine/record.h"
+#include "agentd/engine/stack_tops.h"
 #include "common/error.h"
 
 struct queue;
@@ -22,6 +23,8 @@ void queue_open(struct queue *queue);
 void queue_close(struct queue *queue);
 /* Copies the record and returns the copy, with `tail_size` bytes to fill; NULL if it was shed. */
 struct record *queue_add(struct queue *queue, const struct record *record, size_t tail_size);
+/* The consumer fills it in, and the producer forgets what is outdated, both with the queue open. */
+struct stack_tops *queue_stack_tops(struct queue *queue);
 /* Wakes the consumer when the queue is closed. */
 void queue_hurry(struct queue *queue);
 /* True while what can be put off should be, to leave room for samples. */

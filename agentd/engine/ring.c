@@ -1,6 +1,8 @@
 #include "agentd/engine/ring.h"
 
 #define LARGEST_RECORD UINT16_MAX
+#define CACHE_LINE 64
+#define PREFETCH 384
 
 static uint64_t load_head(const struct ring *ring)
 {
@@ -79,6 +81,10 @@ void rings_merge(struct ring *rings, size_t count, ring_record_fn *each, void *c
         struct ring_record *record = heap[0];
         struct ring *ring = record->ring;
         bool was_due = ring->tail < ring->due;
+        /* A sample spans many pages, so the processor cannot guess where the next record is. */
+        for (size_t ahead = 0; ahead < PREFETCH; ahead += CACHE_LINE)
+            __builtin_prefetch(ring->data +
+                               ((ring->tail + record->header.size + ahead) & (ring->size - 1)));
         each(context, record);
         ring->last_time = record->id.time;
         advance(ring, ring->tail + record->header.size);

@@ -10,11 +10,13 @@
 #define COST_SHARE 1000
 #define BUSIEST 4
 #define BUSY_PERCENT 2
+#define OTHERS_WORTH_FINDING_US 100000
 
 struct monitor {
     struct gauges *gauges;
     struct counters last;
     struct map cpu_ns; /* of every process, by pid */
+    int64_t others_us; /* the machine's busy time less the program's, when that was filled in */
     uint64_t last_us, due_us;
 };
 
@@ -39,16 +41,11 @@ static void rank(struct other *busiest, struct other other)
     }
 }
 
-static void take_survey(struct monitor *monitor, const id_list *profiled, struct survey *survey)
+static void find_busiest(struct monitor *monitor, const id_list *profiled, struct other *busiest)
 {
-    *survey = (struct survey){0};
-    gauges_read(monitor->gauges, &survey->counters);
     AUTO(map_deinit) struct map ours = {0};
-    VEC_FOREACH(pid, profiled) {
-        gauges_read_process(*pid, &survey->counters);
+    VEC_FOREACH(pid, profiled)
         map_put(&ours, *pid);
-    }
-
     id_list pids = {0};
     procfs_list(&pids, "/proc");
     struct map cpu_ns = {0};
@@ -57,11 +54,28 @@ static void take_survey(struct monitor *monitor, const id_list *profiled, struct
         const struct map_slot *before = map_find(&monitor->cpu_ns, *pid);
         uint64_t used = before && before->number <= now ? now - before->number : now;
         if (!map_find(&ours, *pid))
-            rank(survey->busiest, (struct other){*pid, used / NS_PER_US});
+            rank(busiest, (struct other){*pid, used / NS_PER_US});
     }
     VEC_DEINIT(&pids);
     map_deinit(&monitor->cpu_ns);
     monitor->cpu_ns = cpu_ns;
+}
+
+/* Going through every process is the dear part, so it waits until others have used some CPU. */
+static void take_survey(struct monitor *monitor, const id_list *profiled, struct survey *survey)
+{
+    *survey = (struct survey){0};
+    gauges_read(monitor->gauges, &survey->counters);
+    const uint64_t *value = survey->counters.value;
+    int64_t others_us = (int64_t)(value[COUNTER(CPU_USER)] + value[COUNTER(CPU_SYSTEM)]);
+    VEC_FOREACH(pid, profiled) {
+        gauges_read_process(*pid, &survey->counters);
+        others_us -= (int64_t)(procfs_process_cpu_ns(*pid) / NS_PER_US);
+    }
+    if (monitor->cpu_ns.count && llabs(others_us - monitor->others_us) < OTHERS_WORTH_FINDING_US)
+        return;
+    monitor->others_us = others_us;
+    find_busiest(monitor, profiled, survey->busiest);
 }
 
 struct monitor *monitor_create(const id_list *profiled, uint64_t now_us)

@@ -132,6 +132,7 @@ bool procfs_task_stat(uint32_t pid, uint32_t tid, struct task_stat *stat)
     stat->system_ns = field[15] * tick_ns;
     stat->threads = (uint32_t)field[20];
     stat->start_ticks = field[22];
+    stat->stack_top = field[28];
     stat->stack_pointer = field[29];
     stat->faults = field[10] + field[12];
     stat->program = field[28] ? field[28] ^ field[26] << 8 ^ field[27] << 16 : 0;

@@ -34,6 +34,7 @@ struct task_stat {
     uint32_t threads;
     uint64_t user_ns, system_ns; /* in steps of a clock tick */
     uint64_t start_ticks;
+    uint64_t stack_top;     /* the main thread's first stack pointer; 0 if it is hidden */
     uint64_t stack_pointer; /* 0 on all but old kernels */
     uint64_t faults;
     uint64_t program; /* a mark that an exec changes; 0 if it is hidden */

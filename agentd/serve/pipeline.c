@@ -11,6 +11,8 @@
 
 /* Reading the events of thousands of threads takes a while, and may take this share of the time. */
 #define TOTALS_ONE_IN 200
+/* A process that has had this many will probably have enough more to repay a read of /proc. */
+#define SAMPLES_TO_LEARN_STACK 12
 
 struct pipeline {
     struct pipeline_setup setup;
@@ -81,6 +83,16 @@ static void make_room(void *context)
         send_batch(pipeline);
 }
 
+static void learn_stack_top(struct queue *queue, uint32_t pid)
+{
+    struct task_stat stat;
+    if (!procfs_task_stat(pid, pid, &stat))
+        return;
+    queue_open(queue);
+    stack_tops_set(queue_stack_tops(queue), pid, stat.stack_top);
+    queue_close(queue);
+}
+
 static void take_sample(struct pipeline *pipeline, const struct record *record)
 {
     const struct record_sample *sample = &record->sample;
@@ -98,6 +110,8 @@ static void take_sample(struct pipeline *pipeline, const struct record *record)
     }
     if (pipeline->snapshot)
         snapshot_add_sample(pipeline->snapshot, record);
+    if (++thread->samples == SAMPLES_TO_LEARN_STACK && record->pid == record->tid)
+        learn_stack_top(pipeline->setup.plan.queue, record->pid);
     sample_rows_add(&pipeline->rows, thread, record, time_us, weight_ns);
     tuner_note(&pipeline->tuner, weight_ns, sample->stack_size, &pipeline->rows.user);
     make_room(pipeline);

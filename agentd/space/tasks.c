@@ -139,6 +139,7 @@ void tasks_distrust(struct tasks *tasks)
             strcmp(name, thread->name) != 0) {
             set_name(thread->name, name);
             thread->renames++;
+            thread->samples = 0;
         }
     }
 }

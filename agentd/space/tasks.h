@@ -40,7 +40,8 @@ struct thread {
     uint32_t tid, serial, renames;
     char name[TASK_NAME_SIZE]; /* "" until someone asks */
     bool exited;
-    bool in_exec; /* its old program is gone, and it has not been seen in the new one */
+    bool in_exec;     /* its old program is gone, and it has not been seen in the new one */
+    uint32_t samples; /* since its last change of name, which an exec is */
     struct account account;
     struct thread_waits *waits; /* kept by waits/waits.c */
 };

@@ -62,7 +62,7 @@ sonde_intact() {
     why=$({
         # shellcheck disable=SC3045
         ulimit -c 0
-        "$1" verify "$hash"
+        exec "$1" verify "$hash" "$directory"
     } 2>&1 </dev/null)
     [ "$why" = intact ]
 }
@@ -125,7 +125,8 @@ sonde_choose() {
         sonde_say failed "cannot use --agent-path: $refusals"
         return 1
     fi
-    machine=$(uname -m) hash=
+    hash=
+    { read -r machine </proc/sys/kernel/arch; } 2>/dev/null || machine=$(uname -m)
     while [ $# -gt 0 ]; do
         [ "$1" = "$machine" ] && hash=$2 size=$3
         shift 3
@@ -152,7 +153,9 @@ sonde_place() (
     export LC_ALL=C PATH="/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin:$PATH"
     unset CDPATH QUOTING_STYLE
     umask 077
-    uid=$(id -u)
+    # Each program that is started costs as much as a hundred samples.
+    while read -r key _ uid _ && [ "$key" != Uid: ]; do :; done 2>/dev/null </proc/self/status
+    [ "${key-}" = Uid: ] || uid=$(id -u)
     # In a user namespace, the real root's files appear to belong to the overflow user.
     { read -r _ _ count </proc/self/uid_map; } 2>/dev/null && [ "$count" != 4294967295 ] &&
         unmapped=65534

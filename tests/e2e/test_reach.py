@@ -140,9 +140,11 @@ def test_an_unfit_directory_is_passed_over_or_named(sonde, script, cause):
 
 
 def test_an_installed_agent_is_used_where_none_can_be_sent(sonde):
-    route = ["--via", f"env PATH={AGENT.parent}:{os.environ['PATH']} setarch linux32"]
+    hidden = after("mount -t tmpfs none /proc/sys/kernel")[1]
+    foreign = f"unshare -m {hidden} setarch linux32"
+    route = ["--via", f"env PATH={AGENT.parent}:{os.environ['PATH']} {foreign}"]
     assert f"using the installed {AGENT}" in run(sonde, *route, "--", "true").stderr
-    assert "no agent for" in run(sonde, "--via", "setarch linux32", "--", "true", status=125).stderr
+    assert "no agent for" in run(sonde, "--via", foreign, "--", "true", status=125).stderr
 
 
 def test_agent_path_sends_nothing(sonde, sshd):

@@ -127,7 +127,8 @@ static void rows_come_back_whole_from_each_segment_alone(void **state)
                                                .user_count = random_below(DEEPEST),
                                                .end = random_below(2)};
             for (size_t i = 0; i < DEEPEST; i++)
-                frames[i] = (struct frame){&binaries[random_below(2)], random_below(3) * 4096};
+                frames[i] =
+                    (struct frame){&binaries[random_below(2)], (uint64_t)random_below(3) << 31};
             encoder_add_row(encoder, &expected[count].row);
             process.renames += random_below(300) == 0;
         }
