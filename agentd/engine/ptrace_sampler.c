@@ -190,6 +190,7 @@ static void take(struct sampler *sampler, struct member *member, struct member_t
     if (rounds && arch)
         size = proc_maps_read_stack(&member->maps, held.registers.value[arch->sp], sampler->stack,
                                     sizeof(sampler->stack));
+    uint64_t held_ns = now_ns(); /* once released, it may take this CPU and run on for a while */
     holder_release(&sampler->holder, hold);
 
     follow_up(sampler, thread, &mending);
@@ -199,7 +200,7 @@ static void take(struct sampler *sampler, struct member *member, struct member_t
         struct record record = {.type = RECORD_SAMPLE,
                                 .pid = member->pid,
                                 .tid = thread->tid,
-                                .time_ns = now_ns(),
+                                .time_ns = held_ns,
                                 .sample = {.cpu = thread->sighting.cpu,
                                            .weight = weigh(sampler, thread, rounds),
                                            .has_registers = true,
