@@ -245,7 +245,7 @@ static struct error *start(struct perf_engine *perf, const struct engine_plan *p
     perf->scope = &plan->scope;
     perf->wide = attach_can_be_wide(plan, (int)perf->rings.rings[0].cpu, &perf->cgroup);
     perf->watch = plan->watch;
-    bool switches = perf->parser.switches = perf_has_switches(&perf->source);
+    bool switches = perf->parser.switches = plan->watch && perf_has_switches(&perf->source);
     struct attachment attachment =
         plan_attachment(perf, perf->engine.frequency, perf->engine.window, &perf->events);
     attachment.attr.disabled = attachment.attr.enable_on_exec = plan->scope.kind == SCOPE_LAUNCHED;

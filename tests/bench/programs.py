@@ -37,9 +37,16 @@ def postgres(directory):
     return [*pgbench, "--no-vacuum", "--client=4", "--jobs=2", "--transactions=5000"]
 
 
+def pinned_postgres(directory):
+    """Where its processes run sways pgbench by a tenth. On one CPU, a slowdown can be told apart."""
+    command = postgres(directory)
+    return ["taskset", "-c", "0", *command[:-1], "--transactions=3000"]
+
+
 PROGRAMS = {
     "compile": Program("C++ compile", compiler, whole_target=0.99),
     "python": Program("CPython", python),
     "sqlite": Program("sqlite3", sqlite),
     "postgres": Program("PostgreSQL under pgbench", postgres),
+    "pinned": Program("PostgreSQL under pgbench, on one CPU", pinned_postgres),
 }
