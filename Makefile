@@ -30,7 +30,7 @@ HOST_ARCH := $(shell uname -m)
 PROTOS := $(wildcard proto/*.proto)
 GENERATED := $(PROTOS:%.proto=$(BUILD)/gen/%.pb-c.c)
 COMMON_SOURCES := $(wildcard common/*.c common/*/*.c)
-AGENT_SOURCES := $(filter-out agentd/collector/%,$(wildcard agentd/*.c agentd/*/*.c))
+AGENT_SOURCES := $(filter-out agentd/collector/%,$(wildcard agentd/*.c agentd/*/*.c agentd/*/*/*.c))
 CLIENT_SOURCES := $(wildcard client/*.c client/*/*.c)
 
 # $(call say,VERB) starts a recipe line, which prints in full only with V=1.

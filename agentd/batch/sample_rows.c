@@ -1,7 +1,7 @@
 #include "agentd/batch/sample_rows.h"
 
-#include "agentd/engine/event_plan.h"
-#include "agentd/engine/stale_sp.h"
+#include "agentd/engine/events/event_plan.h"
+#include "agentd/engine/perf/stale_sp.h"
 #include "agentd/space/stack_holes.h"
 #include "common/clock.h"
 

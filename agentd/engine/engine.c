@@ -1,7 +1,7 @@
 #include "agentd/engine/engine.h"
 
-#include "agentd/engine/perf_engine.h"
-#include "agentd/engine/proc_engine.h"
+#include "agentd/engine/perf/perf_engine.h"
+#include "agentd/engine/ptrace/proc_engine.h"
 
 #include <errno.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 /* An engine watches a set of processes and fills a queue with records. It runs its own thread. */
 #pragma once
 
-#include "agentd/engine/event_plan.h"
+#include "agentd/engine/events/event_plan.h"
 #include "agentd/engine/watch.h"
 
 struct engine_plan {

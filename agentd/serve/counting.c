@@ -1,6 +1,6 @@
 #include "agentd/serve/counting.h"
 
-#include "agentd/engine/counter.h"
+#include "agentd/engine/perf/counter.h"
 #include "common/clock.h"
 
 #define HEARTBEAT_NS (450 * NS_PER_MS)

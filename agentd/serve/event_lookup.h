@@ -1,7 +1,7 @@
 /* Makes the plan for the events that the client asked for, with its help where need be. */
 #pragma once
 
-#include "agentd/engine/event_plan.h"
+#include "agentd/engine/events/event_plan.h"
 
 #include <event2/buffer.h>
 

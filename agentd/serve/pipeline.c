@@ -2,7 +2,7 @@
 
 #include "agentd/batch/charges.h"
 #include "agentd/batch/sample_rows.h"
-#include "agentd/engine/stale_sp.h"
+#include "agentd/engine/perf/stale_sp.h"
 #include "agentd/host/monitor.h"
 #include "agentd/serve/escapes.h"
 #include "agentd/serve/tuner.h"

@@ -1,9 +1,9 @@
 #include "agentd/serve/survey.h"
 
 #include "agentd/engine/look.h"
-#include "agentd/engine/perf_attach.h"
-#include "agentd/engine/proc_maps.h"
-#include "agentd/engine/ptrace_probe.h"
+#include "agentd/engine/perf/perf_attach.h"
+#include "agentd/engine/ptrace/proc_maps.h"
+#include "agentd/engine/ptrace/ptrace_probe.h"
 #include "agentd/host/access.h"
 #include "agentd/host/facts.h"
 #include "agentd/host/kallsyms.h"

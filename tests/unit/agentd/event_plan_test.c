@@ -1,4 +1,4 @@
-#include "agentd/engine/event_plan.h"
+#include "agentd/engine/events/event_plan.h"
 #include "tests/unit/agentd/fake_machine.h"
 
 static struct unknown_name unknown;

@@ -1,7 +1,7 @@
 /* A ring that a test fills as the kernel would. */
 #pragma once
 
-#include "agentd/engine/ring.h"
+#include "agentd/engine/perf/ring.h"
 #include "tests/unit/unit.h"
 
 static inline struct ring fake_ring_create(uint32_t cpu, size_t size)

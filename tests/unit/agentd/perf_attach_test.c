@@ -1,6 +1,6 @@
 /* Attaches to this process's threads on a hybrid machine with 256 CPUs, few descriptors and a PMU
  * that is shared. */
-#include "agentd/engine/perf_attach.h"
+#include "agentd/engine/perf/perf_attach.h"
 #include "tests/unit/agentd/fake_machine.h"
 #include "tests/unit/agentd/fake_ring.h"
 

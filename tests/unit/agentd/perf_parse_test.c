@@ -1,4 +1,4 @@
-#include "agentd/engine/perf_parse.h"
+#include "agentd/engine/perf/perf_parse.h"
 #include "common/clock.h"
 #include "tests/unit/agentd/fake_ring.h"
 
