@@ -146,3 +146,10 @@ def test_processes_briefer_than_a_period_are_not_taken_for_the_kernel(user_sonde
     script = "for i in $(seq 100); do (n=0; while [ $n -lt 1000 ]; do n=$((n + 1)); done); done"
     result = user_sonde.record("-F", 50, "--", "sh", "-c", script)
     assert result.folded().share("[kernel]") < 0.3
+
+
+def test_a_costly_program_is_sampled_less_and_weighed_the_same(sonde, workload):
+    result = sonde.record("--", workload("collect/maze.c", "-DDEPTH=3500", "-Os"), 3.5, 8)
+    assert "the rate was lowered" in result.recording.stderr
+    assert result.summary()["samples"] < 3300
+    assert seconds(result.folded(), "wander") == approx(3.5, abs=0.25)

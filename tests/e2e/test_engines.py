@@ -106,3 +106,11 @@ def test_another_account_s_process_names_its_owner(user_sonde, shim, workload, s
     program = spawn(workload("split.c"), 60)
     failed = user_sonde("record", *shim(NO_PERF), "-p", program.pid, status=2)
     assert "belongs to root; add --sudo" in failed.stderr
+
+
+def test_waits_are_timed_where_no_engine_may_sample(sonde, shim):
+    refused = shim(NO_PERF, f"ptrace={errno.EPERM}")
+    summary = sonde.record(*refused, "--", "sh", "-c", "exec sleep 1").summary()
+    assert summary["engine"] == "proc"
+    assert summary["cpu_s"] + summary["wait_s"] == approx(summary["duration_s"], abs=0.15)
+    assert summary["wait_s"] > 0.85

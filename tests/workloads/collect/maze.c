@@ -4,6 +4,10 @@
 #include <alloca.h>
 #include <stdlib.h>
 
+#ifndef DEPTH
+#define DEPTH 200
+#endif
+
 static volatile int sink;
 
 __attribute__((noipa)) static void wander(int depth)
@@ -25,6 +29,6 @@ int main(int argc, char **argv)
     char *volatile untouched = alloca(bytes);
     (void)untouched;
     while (thread_seconds() < atof(argv[1]))
-        wander(200);
+        wander(DEPTH);
     return 0;
 }
