@@ -38,7 +38,7 @@ def postgres(directory):
 
 
 def pinned_postgres(directory):
-    """Where its processes run sways pgbench by a tenth. On one CPU, a slowdown can be told apart."""
+    """Where its processes run sways pgbench by a tenth. On one CPU it is steady."""
     command = postgres(directory)
     return ["taskset", "-c", "0", *command[:-1], "--transactions=3000"]
 
