@@ -11,6 +11,7 @@
 #define IDLE_LOOKS_A_ROUND 64
 #define UNEXPLAINED_NS (NS_PER_MS / 2)
 #define MOST_NEWBORN 4096
+#define LONGEST_FORK_NS (8 * NS_PER_MS)
 /* A full count finds what new ids do not show, such as a move into a cgroup. */
 #define RECOUNT_EVERY_NS (250 * NS_PER_MS)
 #define RECOUNT_COST_ONE_IN 400
@@ -103,7 +104,7 @@ static uint32_t read_newest_id(const struct census *census)
     return last ? (uint32_t)strtoul(last, NULL, 10) : 0;
 }
 
-/* Ids are handed out in order. One can be taken before /proc shows it, so each is tried twice. */
+/* Ids are handed out in order. One is taken before /proc shows it, so each is tried for a while. */
 void census_find_newborn(struct census *census)
 {
     uint32_t newest = read_newest_id(census);
@@ -113,6 +114,9 @@ void census_find_newborn(struct census *census)
     }
     for (uint32_t id = census->settled_id + 1; id <= newest; id++)
         consider_id(census, id);
+    if (now_ns() < census->settle_at)
+        return;
+    census->settle_at = now_ns() + LONGEST_FORK_NS;
     census->settled_id = census->newest_id;
     census->newest_id = newest;
 }

@@ -57,7 +57,7 @@ struct census {
     struct map by_id; /* each pid and tid, to its process */
     int loadavg;
     uint32_t newest_id, settled_id;
-    uint64_t recount_at;
+    uint64_t settle_at, recount_at;
 };
 
 void census_init(struct census *census, const struct engine_plan *plan);
