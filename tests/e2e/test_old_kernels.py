@@ -20,6 +20,7 @@ def test_a_launch(sonde, shim, workload, release):
 @pytest.mark.parametrize(
     "release, engine", [(release, "auto") for release in RELEASES] + [("rhel7", "ptrace")]
 )
+@pytest.mark.exclusive
 def test_an_attach(user_sonde, account, shim, workload, spawn, release, engine):
     program = spawn(workload("collect/family.c"), user=account, **TALKING)
     program.stdout.readline()

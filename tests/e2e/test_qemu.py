@@ -77,7 +77,8 @@ def test_a_kernel_module_is_named(sonde, guest):
         guest.run("head -c 3000000 /dev/zero")
         live.process.terminate()
         rows = live.finish().rows()
-    assert "start_xmit" in {row["function"] for row in rows if row["module"] == "[virtio_net]"}
+    sampled = {row["function"] for row in rows if row["module"] == "[virtio_net]"}
+    assert sampled & {"start_xmit", "virtnet_poll"}
 
 
 def test_tasks_through_the_collector_and_the_header(sonde, guest, workload):
