@@ -54,6 +54,7 @@ def test_a_thread_that_calls_exec_is_counted_once(sonde, workload):
     )
 
 
+@pytest.mark.exclusive
 def test_a_stopped_agent_counts_its_loss_and_reads_the_maps_again(sonde, workload, spawn):
     a, b = (workload("collect/plugin.c", f"-DNAME=in_{name}", "-shared", "-fPIC") for name in "ab")
     program = spawn(workload("collect/host.c"), **TALKING)
@@ -75,6 +76,7 @@ def test_a_stopped_agent_counts_its_loss_and_reads_the_maps_again(sonde, workloa
     assert seconds(folded, "[unsampled]") == approx(0.95, abs=0.15)
 
 
+@pytest.mark.exclusive
 def test_a_loss_at_the_very_end_is_counted(sonde, workload, spawn):
     library = workload("collect/plugin.c", "-DNAME=in_a", "-shared", "-fPIC")
     program = spawn(workload("collect/host.c"), **TALKING)
