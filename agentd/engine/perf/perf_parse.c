@@ -343,6 +343,10 @@ void perf_parse(void *context, struct ring_record *from)
     default:
         break;
     }
+    /* A loss is reported only by the ring's next record, and there may never be one. */
+    const struct ring *ring = from->ring;
+    if (ring->brimful && ring->tail + from->header.size == ring->ahead)
+        add_loss(parser, &record, PB__LOSS_CAUSE__LOSS_CAUSE_RING, 0, record.time_ns);
 }
 
 void perf_parser_deinit(struct perf_parser *parser)

@@ -1,6 +1,7 @@
 #include "agentd/engine/perf/ring.h"
 
 #define LARGEST_RECORD UINT16_MAX
+#define USUAL_MAPPING 1024
 #define CACHE_LINE 64
 #define PREFETCH 384
 
@@ -70,6 +71,7 @@ void rings_merge(struct ring *rings, size_t count, ring_record_fn *each, void *c
         struct ring *ring = &rings[i];
         ring->ahead = load_head(ring);
         ring->may_have_lost |= ring->ahead - ring->tail + LARGEST_RECORD >= ring->size;
+        ring->brimful = ring->ahead - ring->tail + USUAL_MAPPING >= ring->size;
         if (peek(ring, &next[i]))
             heap[active++] = &next[i];
         unfinished += ring->tail < ring->due;

@@ -17,6 +17,7 @@ struct ring {
     uint64_t tail;
     uint64_t last_time;  /* of the last record that was read */
     bool may_have_lost;  /* it was found full, and the kernel has not reported a loss since */
+    bool brimful;        /* this merge found no room in it even for a mapping's record */
     uint64_t due, ahead; /* the head at a merge's first and second look */
     uint32_t runner;     /* the thread that is known to be on its CPU, or 0 */
     uint64_t turn_since_ns;
