@@ -1,8 +1,8 @@
+#include "client/export/export.h"
+
+#include "client/cli/output.h"
 #include "client/cli/reading.h"
 #include "client/cli/values.h"
-#include "client/export/folded.h"
-
-#include <errno.h>
 
 static struct {
     char *format, *output;
@@ -14,34 +14,45 @@ static const GOptionEntry export_options[] = {
     G_OPTION_ENTRY_NULL,
 };
 
-static struct error *export_to_file(const struct query *query, const struct selection *selection,
-                                    const char *path)
+static const struct export_format {
+    const char *name;
+    export_fn *write;
+    bool binary;
+} formats[] = {
+    {.name = "folded", .write = export_folded},
+};
+
+static struct error *find_format(const struct export_format **format)
 {
-    FILE *out = fopen(path, "we");
-    if (out) {
-        export_folded(query, selection, out);
-        bool failed = ferror(out);
-        if ((fclose(out) == 0 && !failed) || errno == EPIPE)
-            return NULL;
+    const char *names[COUNT_OF(formats) + 1] = {0};
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        names[i] = formats[i].name;
+    if (!given.format) {
+        g_autofree char *choices = g_strjoinv(", ", (char **)names);
+        return error_new("the format is missing; add --format with one of %s", choices);
     }
-    return error_advise(error_errno("cannot write %s", path), "choose another place with -o");
+    size_t index;
+    TRY(parse_choice("--format", given.format, names, &index));
+    *format = &formats[index];
+    return NULL;
 }
 
 static struct error *run_export(struct invocation *invocation)
 {
-    if (!given.format)
-        return error_new("the format is missing; add --format folded");
-    size_t format;
-    TRY(parse_choice("--format", given.format, (const char *[]){"folded", NULL}, &format));
-
+    const struct export_format *format;
+    TRY(find_format(&format));
     AUTO(reading_deinit) struct reading reading = {0};
     TRY(reading_open_query(&reading, invocation->operands[0]));
     AUTO(selection_deinit) struct selection selection;
     TRY(selection_init(&selection, &reading.query));
-    if (given.output && !g_str_equal(given.output, "-"))
-        return export_to_file(&reading.query, &selection, given.output);
-    export_folded(&reading.query, &selection, stdout);
-    return NULL;
+
+    AUTO(output_deinit) struct output output;
+    TRY(output_open(&output, given.output, format->binary));
+    TRY(format->write(&(struct export_job){.result = &reading.result,
+                                           .query = &reading.query,
+                                           .selection = &selection,
+                                           .out = output.stream}));
+    return output_commit(&output);
 }
 
 const struct command export_command = {

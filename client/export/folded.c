@@ -1,4 +1,4 @@
-#include "client/export/folded.h"
+#include "client/export/export.h"
 
 #include "client/query/call_tree.h"
 #include "client/view/text.h"
@@ -51,10 +51,12 @@ static void append_stack(GString *text, const struct call_tree *tree, GString *c
     }
 }
 
-void export_folded(const struct query *query, const struct selection *selection, FILE *out)
+struct error *export_folded(const struct export_job *job)
 {
+    const struct selection *selection = job->selection;
+    FILE *out = job->out;
     AUTO(call_tree_deinit) struct call_tree tree;
-    call_tree_init(&tree, query, selection, GROUP_BY_LABEL);
+    call_tree_init(&tree, job->query, selection, GROUP_BY_LABEL);
     g_autoptr(GPtrArray) labels = g_ptr_array_new_with_free_func(free_label);
     VEC_FOREACH(frame, &tree.frames)
         g_ptr_array_add(labels, label_of(";", frame->function, frame->kind));
@@ -80,4 +82,5 @@ void export_folded(const struct query *query, const struct selection *selection,
         fwrite(text->str, 1, text->len, out);
         fprintf(out, " %.0f\n", amount);
     }
+    return NULL;
 }

@@ -108,6 +108,19 @@ def conda():
 
 
 @pytest.fixture(scope="session")
+def npm():
+    """npm(NAME) is the folder of npm:NAME in packaging/packages.txt, or skips the test."""
+
+    def folder(name):
+        path = machine.BUILD / "npm" / name
+        if not (path / ".installed").exists():
+            pytest.skip(f"{name} comes from npm: install micromamba or npm, and run `make test`")
+        return path / "node_modules" / name
+
+    return folder
+
+
+@pytest.fixture(scope="session")
 def account():
     """The name of a throwaway ordinary account."""
     with temporary_account() as name:

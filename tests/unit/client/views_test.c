@@ -1,4 +1,4 @@
-#include "client/export/folded.h"
+#include "client/export/export.h"
 #include "client/view/views.h"
 #include "tests/unit/client/scratch.h"
 #include "tests/unit/client/stream_writer.h"
@@ -59,8 +59,8 @@ static struct error *view_folded(const struct query *query, const struct view_op
 {
     AUTO(selection_deinit) struct selection selection;
     TRY(selection_init(&selection, query));
-    export_folded(query, &selection, options->out);
-    return NULL;
+    return export_folded(
+        &(struct export_job){.query = query, .selection = &selection, .out = options->out});
 }
 
 /* The text lasts until the next call. */
