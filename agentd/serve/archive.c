@@ -114,6 +114,7 @@ static void state(const struct dossier *dossier)
         } else {
             message.sha256 = (ProtobufCBinaryData){DIGEST_SIZE, file->digest.bytes};
             message.size = file->size;
+            message.modified_unix_s = (uint64_t)dossier->status.st_mtime;
         }
         outbox_add_file(dossier->archive->setup.outbox, &message);
     }

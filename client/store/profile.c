@@ -84,6 +84,7 @@ static void add_file(struct stream_reader *reader, const Pb__File *given)
     if (given->sha256.len == DIGEST_SIZE) {
         file->identified = true;
         file->size = given->size;
+        file->modified_unix_s = given->modified_unix_s;
         memcpy(file->digest.bytes, given->sha256.data, DIGEST_SIZE);
     }
     if (*given->problem)

@@ -24,6 +24,7 @@ struct module {
     bool identified;  /* `digest` and `size` are set, though the file may not be archived */
     struct digest digest;
     uint64_t size;
+    uint64_t modified_unix_s;          /* of the file on the target, or 0 */
     const char *problem;               /* why the target could not supply the file, or NULL */
     VEC(struct module_symbol) symbols; /* sorted */
 };

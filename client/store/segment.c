@@ -71,6 +71,7 @@ static bool add_modules(struct segment *segment, const Pb__Columns *columns)
             module.identified = file->identified;
             module.digest = file->digest;
             module.size = file->size;
+            module.modified_unix_s = file->modified_unix_s;
             module.problem = file->problem;
         } else if (given->file) {
             module.problem = "the recording ended before the file was identified";

@@ -12,7 +12,7 @@
 struct stream_file {
     bool identified;
     struct digest digest;
-    uint64_t size;
+    uint64_t size, modified_unix_s;
     const char *problem;
 };
 

@@ -29,7 +29,7 @@ uint32_t line_files_path(struct line_files *files, uint64_t index, struct table 
     if (*file->name != '/' && *directory != '/' && (file->directory || !*directory))
         base = files->unit_directory;
     g_autofree char *path = g_build_filename(base, directory, file->name, NULL);
-    return file->path = table_add_string(table, path, strlen(path));
+    return file->path = table_add_file(table, path, file->md5);
 }
 
 void line_files_deinit(struct line_files *files)
@@ -64,11 +64,14 @@ static void read_list(const struct dw_unit *unit, struct cursor *bytes, bool of_
         struct cursor column = columns;
         for (unsigned i = 0; i < column_count; i++) {
             uint64_t content = cursor_uleb(&column);
+            struct cursor raw = *bytes;
             struct dw_value value = dw_read_value(unit, bytes, cursor_uleb(&column));
             if (content == DW_LNCT_path)
                 file.name = dw_string(unit, value);
             else if (content == DW_LNCT_directory_index)
                 file.directory = value.number;
+            else if (content == DW_LNCT_MD5)
+                file.md5 = cursor_take(&raw, MD5_SIZE);
         }
         if (of_directories)
             VEC_PUSH(&files->directories, file.name);

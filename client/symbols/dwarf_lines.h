@@ -7,7 +7,8 @@
 struct line_file {
     const char *name;
     uint64_t directory;
-    uint32_t path; /* in the table's strings; 0 until it is needed */
+    const uint8_t *md5; /* or NULL */
+    uint32_t path;      /* in the table's strings; 0 until it is needed */
 };
 
 struct line_files {

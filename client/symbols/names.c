@@ -1,9 +1,7 @@
 #include "client/symbols/assess.h"
-#include "client/symbols/demangle.h"
 #include "client/symbols/index.h"
+#include "client/symbols/label.h"
 #include "client/symbols/variables.h"
-
-#include <inttypes.h>
 
 /* A location on its way to a name. Those of one unit are taken together, to read it only once. */
 struct pending {
@@ -40,22 +38,11 @@ static uint32_t intern(struct finalizing *state, const char *text)
     return (uint32_t)names->strings.count - 1;
 }
 
-/* The kernel's modules have clones too, but what a runtime calls its code is left alone. */
-static char *function_name(const struct module *module, const char *symbol)
-{
-    if (module->kind == PB__MODULE_KIND__MODULE_KIND_KERNEL) {
-        g_autofree char *stem = g_strndup(symbol, symbol_stem_length(symbol));
-        return symbol_demangle(stem);
-    }
-    return module->kind == PB__MODULE_KIND__MODULE_KIND_ELF ? symbol_demangle(symbol)
-                                                            : g_strdup(symbol);
-}
-
 static uint32_t intern_symbol(struct finalizing *state, const char *symbol)
 {
     uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(state->symbol_ids, symbol));
     if (!id) {
-        g_autofree char *name = function_name(state->module, symbol);
+        g_autofree char *name = label_of_symbol(state->module, symbol);
         id = intern(state, name);
         g_hash_table_insert(state->symbol_ids, g_strdup(symbol), GUINT_TO_POINTER(id));
     }
@@ -71,62 +58,39 @@ static uint32_t id_of(struct finalizing *state, const char *text,
     return (uint32_t)slot->number;
 }
 
-/* Addresses mean nothing in generated code or a kernel with no symbols: all is one function. */
-static char *unnamed_label(const struct module *module, const struct sources *sources,
-                           uint64_t start)
-{
-    if (sources->binary || (module->kind == PB__MODULE_KIND__MODULE_KIND_ELF && sources->fd < 0))
-        return g_strdup_printf("%s+0x%" PRIx64, module->name, start);
-    return g_strdup(*module->name ? module->name : "[anonymous]");
-}
-
 /* The function that the address is in: by its symbol, else by its DWARF, else by its bounds. */
-static void name_function(struct finalizing *state, uint64_t address, const struct call *call,
+static void name_function(struct finalizing *state, uint64_t address, const char *in_dwarf,
                           struct name *name)
 {
     const struct table *outline = &state->symbolizer.outline;
     const struct span *function = spans_find(&outline->code, address);
     const char *symbol = table_string(outline, function ? function->value : 0);
-    if (!*symbol && call)
-        symbol = table_string(&state->unit, call->name);
+    if (!*symbol)
+        symbol = in_dwarf;
     name->unnamed = !*symbol;
     g_autofree char *label = *symbol ? NULL
-                                     : unnamed_label(state->module, &state->symbolizer.sources,
-                                                     function ? function->start : address);
+                                     : label_of_unnamed(state->module, &state->symbolizer.sources,
+                                                        function ? function->start : address);
     name->function = label ? intern(state, label) : id_of(state, symbol, intern_symbol);
-}
-
-static const struct call *call_at(const struct table *unit, uint32_t index)
-{
-    return index < unit->calls.count ? &unit->calls.items[index] : NULL;
 }
 
 static void name_location(struct finalizing *state, const struct pending *pending)
 {
-    const struct table *unit = &state->unit;
-    const struct span *innermost = spans_find(&unit->code, pending->address);
-    const struct call *call = innermost ? call_at(unit, innermost->value) : NULL;
-    struct row row = table_row_at(unit, pending->address);
-    struct name chain[MAX_NAMES_AT_LOCATION];
-    uint32_t count = 0;
-    for (int depth = 1; call && call->caller != NO_INDEX && depth < MAX_NAMES_AT_LOCATION;
-         depth++) {
-        uint32_t function = id_of(state, table_string(unit, call->name), intern_symbol);
-        uint32_t file = id_of(state, table_string(unit, row.file), intern);
-        if (function)
-            chain[count++] = (struct name){function, file, row.line, .inlined = true};
-        row = (struct row){.file = call->file, .line = call->line};
-        call = call_at(unit, call->caller);
-    }
-    chain[count] =
-        (struct name){.file = id_of(state, table_string(unit, row.file), intern), .line = row.line};
-    name_function(state, pending->address, call, &chain[count++]);
-
+    struct place places[MAX_NAMES_AT_LOCATION];
+    size_t count = table_places_at(&state->unit, pending->address, places, COUNT_OF(places));
     struct names *names = state->names;
     names->locations.items[pending->location] =
-        (struct location_names){(uint32_t)names->list.count, count};
-    while (count)
-        VEC_PUSH(&names->list, chain[--count]);
+        (struct location_names){(uint32_t)names->list.count, (uint32_t)count};
+    for (size_t i = count; i--;) {
+        struct name name = {.file = id_of(state, places[i].file, intern),
+                            .line = places[i].line,
+                            .inlined = i + 1 < count};
+        if (name.inlined)
+            name.function = id_of(state, places[i].symbol, intern_symbol);
+        else
+            name_function(state, pending->address, places[i].symbol, &name);
+        VEC_PUSH(&names->list, name);
+    }
 }
 
 static int compare_pending(const void *left, const void *right)
@@ -349,9 +313,9 @@ struct error *names_list_functions(const struct result *result, const struct mod
     for (size_t i = 0; i < outline->code.count; i++) {
         const struct span *function = &outline->code.items[i];
         const char *symbol = table_string(outline, function->value);
-        g_autofree char *name = *symbol
-                                    ? function_name(module, symbol)
-                                    : unnamed_label(module, &symbolizer.sources, function->start);
+        g_autofree char *name =
+            *symbol ? label_of_symbol(module, symbol)
+                    : label_of_unnamed(module, &symbolizer.sources, function->start);
         each(context, name, function->start, function->end - function->start, has_lines[i]);
     }
     return NULL;

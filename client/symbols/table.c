@@ -1,9 +1,12 @@
 #include "client/symbols/table.h"
 
+#include <glib.h>
 #include <string.h>
 
 /* Real spans nest a few dozen deep. */
 #define MAX_NESTING 4096
+/* Starts the string that follows a file's path, if that string is its checksum. */
+#define MD5_MARK '\1'
 
 void spans_add(span_list *spans, uint64_t start, uint64_t end, uint32_t value)
 {
@@ -109,4 +112,47 @@ struct row table_row_at(const struct table *table, uint64_t address)
 {
     size_t before = count_up_to(table->rows.items, table->rows.count, sizeof(struct row), address);
     return before ? table->rows.items[before - 1] : (struct row){0};
+}
+
+static const struct call *call_at(const struct table *unit, uint32_t index)
+{
+    return index < unit->calls.count ? &unit->calls.items[index] : NULL;
+}
+
+size_t table_places_at(const struct table *unit, uint64_t address, struct place *places,
+                       size_t most)
+{
+    const struct span *innermost = spans_find(&unit->code, address);
+    const struct call *call = innermost ? call_at(unit, innermost->value) : NULL;
+    struct row row = table_row_at(unit, address);
+    size_t count = 0;
+    for (size_t depth = 1; call && call->caller != NO_INDEX && depth < most; depth++) {
+        const char *symbol = table_string(unit, call->name);
+        if (*symbol)
+            places[count++] = (struct place){symbol, table_string(unit, row.file), row.line};
+        row = (struct row){.file = call->file, .line = call->line};
+        call = call_at(unit, call->caller);
+    }
+    places[count] = (struct place){table_string(unit, call ? call->name : 0),
+                                   table_string(unit, row.file), row.line};
+    return count + 1;
+}
+
+uint32_t table_add_file(struct table *table, const char *path, const uint8_t *md5)
+{
+    g_autoptr(GString) both = g_string_new(path);
+    if (md5)
+        g_string_append_c(g_string_append_c(both, '\0'), MD5_MARK);
+    for (size_t i = 0; md5 && i < MD5_SIZE; i++)
+        g_string_append_printf(both, "%02x", md5[i]);
+    return table_add_string(table, both->str, both->len);
+}
+
+const char *table_file_md5(const struct table *table, const char *file)
+{
+    if (!*file)
+        return "";
+    const char *next =
+        table_string(table, (uint32_t)((size_t)(file - table->strings.items) + strlen(file) + 1));
+    return *next == MD5_MARK ? next + 1 : "";
 }

@@ -8,6 +8,7 @@
 #include "common/vec.h"
 
 #define NO_INDEX UINT32_MAX
+#define MD5_SIZE 16
 
 /* Addresses from `start` up to `end`. Spans may nest. */
 struct span {
@@ -55,3 +56,18 @@ const char *table_string(const struct table *table, uint32_t offset);
 void table_add_row(struct table *table, struct row row);
 /* All zeroes if the address has no line. */
 struct row table_row_at(const struct table *table, uint64_t address);
+
+/* Where in one function some code came from. The strings are a table's, and may be empty. */
+struct place {
+    const char *symbol, *file;
+    uint32_t line;
+};
+
+/* The inlined functions at an address, innermost first, and then the real one. Returns how many. */
+size_t table_places_at(const struct table *unit, uint64_t address, struct place *places,
+                       size_t most);
+
+/* As table_add_string(), for a source file whose MD5 the compiler noted. `md5` may be NULL. */
+uint32_t table_add_file(struct table *table, const char *path, const uint8_t *md5);
+/* That checksum, in hexadecimal, for the `file` of a place; or "". */
+const char *table_file_md5(const struct table *table, const char *file);

@@ -10,7 +10,7 @@
 #include <sys/uio.h>
 
 /* Raise it with any change to what a table holds for a given binary. */
-#define TABLE_FORMAT 4
+#define TABLE_FORMAT 5
 #define RECORD_MAGIC 0x6c626174U
 #define ARRAY_COUNT 5
 
