@@ -65,6 +65,15 @@ static inline struct map_slot *map_put(struct map *map, uint64_t key)
     return slot;
 }
 
+/* Numbers the keys from 0, in the order of their first use. For a map that is used no other way. */
+static inline size_t map_id(struct map *map, uint64_t key)
+{
+    struct map_slot *slot = map_put(map, key);
+    if (!slot->number)
+        slot->number = map->count;
+    return slot->number - 1;
+}
+
 static inline uint64_t map_key(const struct map_slot *slot)
 {
     return ~slot->inverted_key;

@@ -42,7 +42,7 @@ static struct error *run_export(struct invocation *invocation)
     const struct export_format *format;
     TRY(find_format(&format));
     AUTO(reading_deinit) struct reading reading = {0};
-    TRY(reading_open_query(&reading, invocation->operands[0]));
+    TRY(reading_open_merged(&reading, invocation->operands));
     AUTO(selection_deinit) struct selection selection;
     TRY(selection_init(&selection, &reading.query));
 
@@ -57,13 +57,13 @@ static struct error *run_export(struct invocation *invocation)
 
 const struct command export_command = {
     .name = "export",
-    .usage = "RESULT --format FORMAT [-o FILE] [FILTERS]",
+    .usage = "RESULT... --format FORMAT [-o FILE] [FILTERS]",
     .summary = "write a result for another tool",
     .examples =
         "sonde export r000.sonde --format folded -o stacks.txt\n"
         "sonde export r000.sonde --format folded --thread worker | flamegraph.pl > cpu.svg\n",
     .options = {export_options, filter_options},
     .min_operands = 1,
-    .max_operands = 1,
+    .max_operands = UINT_MAX,
     .run = run_export,
 };

@@ -2,16 +2,22 @@
 
 #include "client/cli/console.h"
 #include "client/cli/values.h"
+#include "client/symbols/merged.h"
 #include "common/clock.h"
+#include "common/nearest.h"
+
+#include <sys/stat.h>
 
 static struct {
     char *time, *focus, *metric, *slowest;
-    char **pids, **threads, **cpus, **modules, **tasks;
+    char **hosts, **pids, **threads, **cpus, **modules, **tasks;
+    gboolean own_code;
 } given;
 
 const GOptionEntry filter_options[] = {
     OPTION_VALUE("time", 0, &given.time, "A-B",
                  "only from second A up to B; either may be left out"),
+    OPTION_LIST("host", 0, &given.hosts, "NAME,...", "only these hosts"),
     OPTION_LIST("pid", 0, &given.pids, "PID,...", "only these processes"),
     OPTION_LIST("thread", 0, &given.threads, "TID|NAME,...", "only these threads"),
     OPTION_LIST("cpu", 0, &given.cpus, "CPU,...",
@@ -22,6 +28,8 @@ const GOptionEntry filter_options[] = {
     OPTION_VALUE("slowest", 0, &given.slowest, "PERCENT",
                  "only each task's slowest instances, such as 1%"),
     OPTION_VALUE("metric", 0, &given.metric, "METRIC", "cpu (default), wait, wall or an event"),
+    OPTION_FLAG("own-code", 0, &given.own_code,
+                "charge the kernel and system libraries to their caller"),
     G_OPTION_ENTRY_NULL,
 };
 
@@ -100,6 +108,7 @@ static struct error *parse_slowest(const char *text, struct filter *filter)
 static struct error *parse_filter(struct filter *filter)
 {
     filter->metric = given.metric;
+    filter->own_code = given.own_code;
     filter->threads = with_parts(given.threads);
     filter->modules = with_parts(given.modules);
     filter->tasks = with_parts(given.tasks);
@@ -110,6 +119,33 @@ static struct error *parse_filter(struct filter *filter)
     if (given.time)
         TRY(parse_window(given.time, filter));
     return given.focus ? parse_focus(given.focus, filter) : NULL;
+}
+
+static struct error *choose_hosts(const struct profile *profile, struct filter *filter)
+{
+    if (!given.hosts)
+        return NULL;
+    g_autofree char *joined = g_strjoinv(",", given.hosts);
+    if (!*joined)
+        return error_new("--host is empty; give it a name");
+    g_auto(GStrv) hosts = g_strsplit(joined, ",", 0);
+    for (char **host = hosts; *host; host++) {
+        struct nearest nearest = {.typed = *host};
+        bool found = false;
+        for (size_t i = 0; i < profile->streams.count; i++) {
+            nearest_offer(&nearest, profile->streams.items[i].host);
+            if (g_str_equal(*host, profile->streams.items[i].host))
+                found = map_put(&filter->streams, i);
+        }
+        if (!found && *nearest.name)
+            return error_new("--host: '%s' was not recorded; the nearest is %s", *host,
+                             nearest.name);
+        if (!found)
+            return error_new("--host: '%s' was not recorded; `sonde report --group-by host` lists "
+                             "the hosts",
+                             *host);
+    }
+    return NULL;
 }
 
 static void show_progress(const char *module, size_t done, size_t total)
@@ -128,24 +164,57 @@ struct finalize_options console_finalize_options(void)
         .cancelled = &console_interrupted, .progress = show_progress, .notice = show_notice};
 }
 
+static struct error *load(struct reading *reading, const struct result *const *results,
+                          size_t count)
+{
+    TRY(profile_load_merged(results, count, &reading->profile));
+    if (reading->profile.damage)
+        console_notice("%s", reading->profile.damage);
+    return NULL;
+}
+
 struct error *reading_open(struct reading *reading, const char *path)
 {
     TRY(result_open(path, &reading->result));
-    TRY(profile_load(&reading->result, &reading->profile));
-    if (reading->profile.damage)
-        console_notice("%s: %s", path, reading->profile.damage);
+    return load(reading, &(const struct result *){&reading->result}, 1);
+}
+
+static struct error *refuse_repeats(char *const *paths)
+{
+    AUTO(map_deinit) struct map seen = {0};
+    for (; *paths; paths++) {
+        struct stat status;
+        if (stat(*paths, &status) == 0 &&
+            map_put(&seen, (uint64_t)status.st_dev << 44 ^ status.st_ino)->number++)
+            return error_new("%s is named twice, and would count double; name it once", *paths);
+    }
+    return NULL;
+}
+
+struct error *reading_open_merged(struct reading *reading, char *const *paths)
+{
+    TRY(parse_filter(&reading->filter));
+    TRY(refuse_repeats(paths));
+    size_t count = g_strv_length((char **)paths);
+    reading->others.count = count - 1;
+    reading->others.items = xcalloc(count, sizeof(struct result));
+    AUTO_FREE struct result **results = xcalloc(count, sizeof(void *));
+    for (size_t i = 0; i < count; i++) {
+        results[i] = i ? &reading->others.items[i - 1] : &reading->result;
+        TRY(result_open(paths[i], results[i]));
+    }
+    TRY(load(reading, (const struct result *const *)results, count));
+    TRY(choose_hosts(&reading->profile, &reading->filter));
+    struct finalize_options options = console_finalize_options();
+    TRY(names_load_merged(results, count, &reading->profile, &options, &reading->names));
+    console_progress_clear();
+    reading->query = (struct query){&reading->profile, reading->names, &reading->filter};
     return NULL;
 }
 
 struct error *reading_open_query(struct reading *reading, const char *path)
 {
-    TRY(parse_filter(&reading->filter));
-    TRY(reading_open(reading, path));
-    struct finalize_options options = console_finalize_options();
-    TRY(names_load(&reading->result, &reading->profile, &options, &reading->names));
-    console_progress_clear();
-    reading->query = (struct query){&reading->profile, reading->names, &reading->filter};
-    return NULL;
+    return reading_open_merged(reading, (char *[]){(char *)path, NULL});
 }
 
 struct error *reading_finalize(struct reading *reading, struct result *result)
@@ -163,6 +232,10 @@ void reading_deinit(struct reading *reading)
     g_clear_pointer(&reading->names, names_destroy);
     profile_deinit(&reading->profile);
     result_deinit(&reading->result);
+    VEC_FOREACH(other, &reading->others)
+        result_deinit(other);
+    VEC_DEINIT(&reading->others);
+    map_deinit(&reading->filter.streams);
     map_deinit(&reading->filter.pids);
     map_deinit(&reading->filter.cpus);
     g_strfreev(reading->filter.threads);

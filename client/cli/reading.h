@@ -1,4 +1,5 @@
-/* What the commands that read a result share: opening it with its names, and the filters. */
+/* What the commands that read a result share: opening it, or several as one, with their names, and
+ * the filters. */
 #pragma once
 
 #include "client/cli/command.h"
@@ -8,7 +9,8 @@ extern const GOptionEntry filter_options[];
 
 /* All zeroes is an empty one. It points into itself, so it cannot be moved. */
 struct reading {
-    struct result result;
+    struct result result; /* the first; module_result() tells which one has a module's files */
+    VEC(struct result) others;
     struct profile profile;
     struct names *names;
     struct filter filter;
@@ -19,6 +21,8 @@ struct reading {
 MUST_USE struct error *reading_open(struct reading *reading, const char *path);
 /* Does that too, and makes `query` ready, with the filters that the user gave. */
 MUST_USE struct error *reading_open_query(struct reading *reading, const char *path);
+/* Likewise for one result or more, which are merged. `paths` ends with NULL. */
+MUST_USE struct error *reading_open_merged(struct reading *reading, char *const *paths);
 /* For a result that has just been recorded, and stays the caller's: makes `query` ready. */
 MUST_USE struct error *reading_finalize(struct reading *reading, struct result *result);
 void reading_deinit(struct reading *reading);

@@ -38,9 +38,9 @@ static struct error *run_report(struct invocation *invocation)
                                    .limit = given.limit && !limit ? SIZE_MAX : limit};
 
     AUTO(reading_deinit) struct reading reading = {0};
-    TRY(reading_open_query(&reading, invocation->operands[0]));
+    TRY(reading_open_merged(&reading, invocation->operands));
     if (given.functions)
-        return view_functions(&reading.result, &reading.profile, given.functions, &options);
+        return view_functions(&reading.profile, given.functions, &options);
     if (!given.view && reading.filter.slowest)
         return view_slowest(&reading.query, &options);
     return (given.view ? views[view] : view_overview)(&reading.query, &options);
@@ -48,7 +48,7 @@ static struct error *run_report(struct invocation *invocation)
 
 const struct command report_command = {
     .name = "report",
-    .usage = "RESULT [--view VIEW] [--format FORMAT] [FILTERS]",
+    .usage = "RESULT... [--view VIEW] [--format FORMAT] [FILTERS]",
     .summary = "show where the time went",
     .details = "With no --view: the summary and the hottest functions.\n",
     .examples = "sonde report r000.sonde\n"
@@ -59,6 +59,6 @@ const struct command report_command = {
                 "sonde report r000.sonde --functions libc.so.6\n",
     .options = {report_options, filter_options},
     .min_operands = 1,
-    .max_operands = 1,
+    .max_operands = UINT_MAX,
     .run = run_report,
 };

@@ -12,6 +12,7 @@ struct builder {
     enum grouping grouping;
     struct map frames, calls;
     VEC(struct step) steps;
+    uint32_t *kin, *twin; /* by module: see module_kin() and module_twins() */
     uint32_t *first_step; /* by location, plus 1 */
     uint32_t *call_of;    /* by node */
 };
@@ -21,8 +22,47 @@ static void builder_deinit(struct builder *builder)
     map_deinit(&builder->frames);
     map_deinit(&builder->calls);
     VEC_DEINIT(&builder->steps);
+    free(builder->kin);
+    free(builder->twin);
     free(builder->first_step);
     free(builder->call_of);
+}
+
+static uint32_t first_with(struct map *firsts, const uint64_t key[static 2], uint32_t module)
+{
+    struct map_slot *slot = map_put(firsts, map_hash_words(key, 2 * sizeof(*key)));
+    slot->number = slot->number ?: module + 1;
+    return (uint32_t)slot->number - 1;
+}
+
+/* For each module, the first that has its name and content, or its path if it has no file. */
+static uint32_t *module_twins(const struct profile *profile)
+{
+    uint32_t *twin = xcalloc(profile->modules.count, sizeof(*twin));
+    AUTO(map_deinit) struct map firsts = {0};
+    for (uint32_t id = 0; id < profile->modules.count; id++) {
+        const struct module *module = &profile->modules.items[id];
+        uint64_t key[] = {(uintptr_t)module->path, module->kind};
+        if (module->identified) {
+            key[0] = map_hash_words(module->digest.bytes, DIGEST_SIZE);
+            key[1] = g_str_hash(module->name);
+        }
+        twin[id] = first_with(&firsts, key, id);
+    }
+    return twin;
+}
+
+uint32_t *module_kin(const struct profile *profile)
+{
+    uint32_t *kin = module_twins(profile);
+    AUTO(map_deinit) struct map firsts = {0};
+    for (uint32_t id = 0; id < profile->modules.count; id++) {
+        const struct module *module = &profile->modules.items[id];
+        uint32_t at_path =
+            first_with(&firsts, (uint64_t[]){(uintptr_t)module->path, module->kind}, id);
+        kin[id] = kin[MIN(kin[id], at_path)];
+    }
+    return kin;
 }
 
 static uint32_t frame_for(struct builder *builder, uint64_t key, struct frame frame)
@@ -62,14 +102,18 @@ static void add_steps(struct builder *builder, uint32_t location)
     const struct query *query = builder->query;
     uint32_t module = query->profile->locations.items[location].module;
     size_t count;
-    const struct name *names = names_at(query->names, location, &count);
+    const struct name *names = query_names_at(query, location, &count);
     if (builder->grouping == GROUP_BY_MODULE)
         count = 1;
     for (size_t i = 0; i < count; i++) {
         struct frame frame = {.function = names_string(query->names, names[i].function),
                               .module = module,
                               .kind = kind_of(&query->profile->modules.items[module], &names[i])};
-        uint64_t key = builder->grouping == GROUP_BY_LABEL ? frame.kind : module;
+        /* An address means something in one build only. */
+        uint64_t key = builder->grouping == GROUP_BY_LABEL ? frame.kind
+                       : builder->grouping == GROUP_BY_MODULE || names[i].unnamed
+                           ? builder->twin[module]
+                           : builder->kin[module];
         if (builder->grouping != GROUP_BY_MODULE)
             key |= (uint64_t)names[i].function << 32;
         VEC_PUSH(&builder->steps,
@@ -130,6 +174,8 @@ void call_tree_init(struct call_tree *tree, const struct query *query,
         .tree = tree,
         .query = query,
         .grouping = grouping,
+        .kin = module_kin(query->profile),
+        .twin = module_twins(query->profile),
         .first_step = xcalloc(query->profile->locations.count, sizeof(*builder.first_step)),
         .call_of = xcalloc(query->profile->nodes.count, sizeof(*builder.call_of))};
     add_calls(&builder, selection);

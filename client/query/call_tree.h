@@ -5,7 +5,7 @@
 
 /* What makes two frames the same. */
 enum grouping {
-    GROUP_BY_FUNCTION, /* name and module; inlined copies count as the function itself */
+    GROUP_BY_FUNCTION, /* name and module's kin; inlined copies count as the function itself */
     GROUP_BY_LABEL,    /* name and kind, whatever the module */
     GROUP_BY_MODULE,
 };
@@ -25,6 +25,12 @@ struct frame {
     uint32_t module; /* NO_MODULE for [kernel], [unsampled], [truncated] and [unknown] */
     enum frame_kind kind;
 };
+
+/*
+ * For each module, the first that has its path or its content: the same program or library on
+ * another host, in another run or after a rebuild. For free().
+ */
+uint32_t *module_kin(const struct profile *profile);
 
 struct call {
     uint32_t parent; /* always a lower id */

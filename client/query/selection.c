@@ -1,5 +1,6 @@
 #include "client/query/selection.h"
 
+#include "client/query/own_code.h"
 #include "client/query/tasks.h"
 
 /* Most nodes are sampled in one process only, so a node has a cell and the rest go to a map. */
@@ -63,11 +64,25 @@ static bool is_in_set(const struct map *set, uint64_t key)
     return !set->count || map_find(set, key);
 }
 
+bool filter_takes_stream(const struct filter *filter, size_t stream)
+{
+    return is_in_set(&filter->streams, stream);
+}
+
 bool filter_takes_thread(const struct filter *filter, const struct thread *thread)
 {
     char tid[16];
     g_snprintf(tid, sizeof(tid), "%u", thread->tid);
-    return is_in_set(&filter->pids, thread->pid) && is_listed(filter->threads, tid, thread->name);
+    return filter_takes_stream(filter, thread->stream) && is_in_set(&filter->pids, thread->pid) &&
+           is_listed(filter->threads, tid, thread->name);
+}
+
+const struct name *query_names_at(const struct query *query, uint32_t location, size_t *count)
+{
+    const struct name *names = names_at(query->names, location, count);
+    if (query->filter->own_code)
+        *count = own_code_names(query->names, names, *count) ?: *count;
+    return names;
 }
 
 static void choose_threads(struct tally *tally, const struct profile *profile)
@@ -210,6 +225,27 @@ static bool is_in_modules(const struct query *query, uint32_t node)
     return is_listed(modules, module->name, module->path);
 }
 
+/* Stacks that were apart in a library may be one without it. */
+static void cut_back(struct selection *selection, const struct query *query)
+{
+    AUTO_FREE uint32_t *own = own_code_nodes(query->profile, query->names);
+    AUTO(map_deinit) struct map processes = {0}, places = {0};
+    size_t kept = 0;
+    VEC_FOREACH(each, &selection->stacks) {
+        struct selected_stack stack = *each;
+        stack.node = own[stack.node];
+        uint64_t process = map_id(&processes, (uintptr_t)stack.process);
+        size_t at = map_id(&places, process << 32 | stack.node);
+        if (at == kept) {
+            selection->stacks.items[kept++] = stack;
+        } else {
+            selection->stacks.items[at].weight += stack.weight;
+            selection->stacks.items[at].samples += stack.samples;
+        }
+    }
+    selection->stacks.count = kept;
+}
+
 static void collect(struct selection *selection, const struct query *query,
                     const struct tally *tally)
 {
@@ -267,6 +303,8 @@ struct error *selection_init(struct selection *selection, const struct query *qu
     for (size_t metric = first; metric <= last; metric++)
         add_metric(&tally, profile, metric);
     collect(selection, query, &tally);
+    if (query->filter->own_code)
+        cut_back(selection, query);
     return NULL;
 }
 
@@ -277,11 +315,15 @@ void selection_each(const struct query *query, size_t metric, sample_part_fn *ea
     AUTO(tally_deinit) struct tally tally = {.filter = query->filter};
     choose_threads(&tally, profile);
     error_destroy(task_cover_init(&tally.tasks, query));
+    AUTO_FREE uint32_t *own =
+        query->filter->own_code ? own_code_nodes(profile, query->names) : NULL;
     VEC_FOREACH(sample, &profile->metrics.items[metric].samples) {
         double share = admitted(&tally, profile, metric, sample);
         if (share == 0 || (chosen && !chosen[sample->node]) || !is_in_modules(query, sample->node))
             continue;
-        struct sample_part part = {.sample = sample, .weight = sample->weight * share};
+        struct sample_part part = {.sample = sample,
+                                   .node = own ? own[sample->node] : sample->node,
+                                   .weight = sample->weight * share};
         if (metric == METRIC_WAIT) {
             part.cause = &profile->causes.items[wait_of(profile, sample)->cause];
             part.waits = wait_of(profile, sample)->count * share;

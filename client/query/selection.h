@@ -12,16 +12,18 @@
 
 /* A sample must pass every part that is set, and one item of each list. All zeroes passes all. */
 struct filter {
-    uint64_t begin_us, end_us; /* `end_us` is excluded; 0 is no end */
-    struct map pids, cpus;     /* sets */
-    char **threads;            /* ids or names; ends with NULL */
-    char **modules;            /* names or paths, of the innermost frame; ends with NULL */
-    GRegex *focus;             /* matches some function of the stack */
-    const char *metric;        /* "cpu" or NULL, "wait", "wall" or an event */
-    char **tasks;              /* names; ends with NULL */
-    double slowest;            /* only this share of each task's instances, from 0 to 1 */
+    uint64_t begin_us, end_us;      /* `end_us` is excluded; 0 is no end */
+    struct map streams, pids, cpus; /* sets */
+    char **threads;                 /* ids or names; ends with NULL */
+    char **modules;                 /* names or paths, of the innermost frame; ends with NULL */
+    GRegex *focus;                  /* matches some function of the stack */
+    const char *metric;             /* "cpu" or NULL, "wait", "wall" or an event */
+    char **tasks;                   /* names; ends with NULL */
+    double slowest;                 /* only this share of each task's instances, from 0 to 1 */
+    bool own_code; /* once the rest has chosen a stack, cut it back to the program's own code */
 };
 
+bool filter_takes_stream(const struct filter *filter, size_t stream);
 bool filter_takes_thread(const struct filter *filter, const struct thread *thread);
 
 /* Borrows its parts. */
@@ -30,6 +32,9 @@ struct query {
     const struct names *names;
     const struct filter *filter;
 };
+
+/* names_at() for what is shown: with `own_code`, less what was inlined from system headers. */
+const struct name *query_names_at(const struct query *query, uint32_t location, size_t *count);
 
 struct selected_stack {
     const char *process;
@@ -54,6 +59,7 @@ void selection_deinit(struct selection *selection);
 /* As much of a sample as is within the filter's window. */
 struct sample_part {
     const struct sample *sample;
+    uint32_t node; /* the stack to show: the sample's, unless `own_code` has cut it back */
     double weight;
     const struct cause *cause; /* NULL unless it is a wait */
     double waits;

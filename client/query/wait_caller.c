@@ -1,22 +1,8 @@
 #include "client/query/wait_caller.h"
 
+#include "client/query/own_code.h"
+
 #include <inttypes.h>
-
-static bool starts_with_any(const char *text, const char *const *prefixes)
-{
-    while (*prefixes && !g_str_has_prefix(text, *prefixes))
-        prefixes++;
-    return *prefixes;
-}
-
-static bool is_library(const struct module *module)
-{
-    static const char *const names[] = {"libc.so",   "libc-2.",   "libpthread", "librt.so",
-                                        "librt-2.",  "ld-musl-",  "libstdc++",  "libc++.so",
-                                        "libgcc_s.", "libaio.so", "liburing",   NULL};
-    return module->kind == PB__MODULE_KIND__MODULE_KIND_KERNEL ||
-           starts_with_any(module->name, names);
-}
 
 /* For what is inlined from the libraries' headers, or linked statically. */
 static bool is_library_function(const char *function)
@@ -55,8 +41,8 @@ struct wait_caller wait_caller_of(const struct query *query, uint32_t leaf)
     const char *innermost = NULL;
     for (uint32_t id = leaf; id >= NODE_FIRST_FRAME; id = profile->nodes.items[id].parent) {
         uint32_t location = profile->nodes.items[id].location;
-        bool library =
-            is_library(&profile->modules.items[profile->locations.items[location].module]);
+        bool library = module_is_runtime_library(
+            &profile->modules.items[profile->locations.items[location].module]);
         size_t count;
         for (const struct name *names = names_at(query->names, location, &count); count--;) {
             const char *function = names_string(query->names, names[count].function);

@@ -47,6 +47,8 @@ static bool header_is_sound(const Pb__Header *header)
 static void adopt_header(struct stream_reader *reader, const Pb__Header *header)
 {
     reader->stream->header = message_copy(&header->base);
+    reader->stream->host =
+        tables_string(reader->tables, header->label.len ? header->label : header->host->name);
     VEC_PUSH(&reader->segment.metrics, METRIC_CPU);
     for (size_t i = 1; i < header->n_metrics && !reader->tables->refusal; i++) {
         Pb__MetricKind kind = header->metrics[i]->kind;
@@ -55,9 +57,10 @@ static void adopt_header(struct stream_reader *reader, const Pb__Header *header)
             metric = METRIC_WAIT;
         else if ((unsigned)kind <= PB__METRIC_KIND__METRIC_KIND_EVENT)
             metric = tables_event(reader->tables, header->metrics[i]->name);
-        reader->tables->profile->has_waits |= metric == METRIC_WAIT;
+        reader->stream->has_waits |= metric == METRIC_WAIT;
         VEC_PUSH(&reader->segment.metrics, metric);
     }
+    reader->tables->profile->has_waits |= reader->stream->has_waits;
 }
 
 /* For a journal that was cut off before its first entry was whole. */
@@ -197,7 +200,7 @@ static void add_footer(struct stream *stream, const Pb__Footer *footer)
     stream->finished = true;
 }
 
-static void describe_damage(const struct stream_reader *reader)
+static void describe_damage(const struct stream_reader *reader, const char *name)
 {
     struct profile *profile = reader->tables->profile;
     AUTO_FREE char *earlier = profile->damage;
@@ -205,15 +208,19 @@ static void describe_damage(const struct stream_reader *reader)
                               ? xstrdup("the end")
                               : xasprintf("%.1f s", (double)reader->resumed_at_us / 1e6);
     profile->damage =
-        xasprintf("streams/%u is damaged%s: samples from %.1f s to %s are missing; copy the "
+        xasprintf("%s/%s is damaged%s: samples from %.1f s to %s are missing; copy the "
                   "result again if there is an original",
-                  reader->segment.stream, earlier ? ", like an earlier stream" : "",
+                  reader->stream->result->path, name, earlier ? ", like an earlier stream" : "",
                   (double)reader->damaged_at_us / 1e6, end);
 }
 
-static struct error *read_stream(struct tables *tables, uint32_t number, struct cursor journal)
+static struct error *read_stream(struct tables *tables, const struct result *result,
+                                 const char *name, struct cursor journal)
 {
-    VEC_PUSH(&tables->profile->streams, {.stream_bytes = cursor_left(&journal)});
+    uint32_t number = (uint32_t)tables->profile->streams.count;
+    VEC_PUSH(&tables->profile->streams, {.result = result,
+                                         .first_reading = tables->profile->readings.count,
+                                         .stream_bytes = cursor_left(&journal)});
     AUTO(stream_reader_deinit)
     struct stream_reader reader = {.tables = tables,
                                    .stream = &tables->profile->streams.items[number],
@@ -244,9 +251,10 @@ static struct error *read_stream(struct tables *tables, uint32_t number, struct 
             add_footer(reader.stream, entry->footer);
     }
     wait_reader_end_segment(&reader.segment.waits, tables->profile);
+    reader.stream->reading_count = tables->profile->readings.count - reader.stream->first_reading;
     if (reader.damaged) {
         reader.stream->finished = false;
-        describe_damage(&reader);
+        describe_damage(&reader, name);
     }
     if (!tables->refusal)
         cpu_ledger_settle(&reader.ledger, tables, reader.stream);
@@ -257,17 +265,16 @@ static struct error *read_stream(struct tables *tables, uint32_t number, struct 
     return TAKE(tables->refusal);
 }
 
-struct error *profile_load(const struct result *result, struct profile *profile)
+static struct error *read_result(struct tables *tables, const struct result *result)
 {
-    AUTO(tables_deinit) struct tables tables;
-    tables_init(&tables, profile);
+    g_tree_remove_all(tables->modules);
     for (uint32_t number = 0;; number++) {
         AUTO_FREE char *name = xasprintf("streams/%u", number);
         AUTO_CLOSE int fd = result_open_member(result, name);
         if (fd < 0 && errno == ENOENT && number)
             return NULL;
-        if (number == MAX_STREAMS)
-            return error_new("%s has more than %d streams, which is the limit", result->path,
+        if (tables->profile->streams.count == MAX_STREAMS)
+            return error_new("%s makes more than %d streams, which is the limit", result->path,
                              MAX_STREAMS);
         g_autoptr(GMappedFile) file = fd < 0 ? NULL : g_mapped_file_new_from_fd(fd, false, NULL);
         if (!file)
@@ -275,9 +282,24 @@ struct error *profile_load(const struct result *result, struct profile *profile)
                                 "it must be a readable, ordinary file, so copy the result again");
         struct cursor journal =
             cursor_over(g_mapped_file_get_contents(file), g_mapped_file_get_length(file));
-        TRY(error_wrap(read_stream(&tables, number, journal), "cannot read %s/%s", result->path,
-                       name));
+        TRY(error_wrap(read_stream(tables, result, name, journal), "cannot read %s/%s",
+                       result->path, name));
     }
+}
+
+struct error *profile_load_merged(const struct result *const *results, size_t count,
+                                  struct profile *profile)
+{
+    AUTO(tables_deinit) struct tables tables;
+    tables_init(&tables, profile);
+    for (size_t i = 0; i < count; i++)
+        TRY(read_result(&tables, results[i]));
+    return NULL;
+}
+
+struct error *profile_load(const struct result *result, struct profile *profile)
+{
+    return profile_load_merged(&result, 1, profile);
 }
 
 void profile_deinit(struct profile *profile)

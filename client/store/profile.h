@@ -1,7 +1,7 @@
 /*
- * A result's streams, decoded, checked and merged into tables. Ids are indexes into these tables,
- * and each is in range. What segments restated is here once. Strings are as the target gave them:
- * they are made safe where they are shown.
+ * The streams of one result or several, decoded, checked and merged into tables. Ids are indexes
+ * into these tables, and each is in range. What segments restated is here once. Strings are as the
+ * target gave them: they are made safe where they are shown.
  */
 #pragma once
 
@@ -170,8 +170,12 @@ struct task_tally {
 };
 
 struct stream {
-    Pb__Header *header; /* its `host` is never NULL, and it has a metric */
-    bool finished;      /* it has its footer, and all that came before */
+    const struct result *result; /* the one that it is in, which has its modules' files */
+    Pb__Header *header;          /* its `host` is never NULL, and it has a metric */
+    const char *host;            /* as the user knows it; equal names are the same pointer */
+    bool finished;               /* it has its footer, and all that came before */
+    bool has_waits;
+    size_t first_reading, reading_count;
     uint64_t end_us;
     uint64_t stream_bytes, file_bytes;
     uint64_t agent_cpu_us, agent_peak_kib;
@@ -204,4 +208,13 @@ struct profile {
 
 /* Damage costs only what it touches, and is no error. The profile needs profile_deinit() anyway. */
 MUST_USE struct error *profile_load(const struct result *result, struct profile *profile);
+/* The streams of all, in order. Results share no module, so that each keeps its own names. */
+MUST_USE struct error *profile_load_merged(const struct result *const *results, size_t count,
+                                           struct profile *profile);
 void profile_deinit(struct profile *profile);
+
+static inline const struct result *module_result(const struct profile *profile,
+                                                 const struct module *module)
+{
+    return profile->streams.items[module->stream].result;
+}

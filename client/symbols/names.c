@@ -320,3 +320,16 @@ struct error *names_list_functions(const struct result *result, const struct mod
     }
     return NULL;
 }
+
+void names_list_symbols(const struct result *result, const struct module *module,
+                        void (*each)(void *context, const char *name), void *context)
+{
+    AUTO(symbolizer_deinit) struct symbolizer symbolizer;
+    symbolizer_init(&symbolizer, result, module, NULL);
+    VEC_FOREACH(function, &symbolizer.outline.code) {
+        const char *symbol = table_string(&symbolizer.outline, function->value);
+        g_autofree char *name = *symbol ? function_name(module, symbol) : NULL;
+        if (name)
+            each(context, name);
+    }
+}

@@ -44,3 +44,6 @@ typedef void function_fn(void *context, const char *name, uint64_t address, uint
 MUST_USE struct error *names_list_functions(const struct result *result,
                                             const struct module *module, function_fn *each,
                                             void *context);
+/* Only the names, which is much quicker. A module whose file is missing has none. */
+void names_list_symbols(const struct result *result, const struct module *module,
+                        void (*each)(void *context, const char *name), void *context);

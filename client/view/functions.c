@@ -32,19 +32,23 @@ static void add_function(void *context, const char *name, uint64_t address, uint
                                                      {.count = has_lines}});
 }
 
-struct error *view_functions(const struct result *result, const struct profile *profile,
-                             const char *module, const struct view_options *options)
+struct error *view_functions(const struct profile *profile, const char *module,
+                             const struct view_options *options)
 {
     struct listing listing = {.options = options};
+    AUTO(map_deinit) struct map listed = {0};
     struct error *error = NULL;
     VEC_FOREACH(each, &profile->modules) {
         if (error || (!g_str_equal(module, each->name) && !g_str_equal(module, each->path)))
             continue;
+        uint64_t content = map_hash_words(each->digest.bytes, DIGEST_SIZE);
+        if (each->identified && map_put(&listed, content)->number++)
+            continue;
         listing.module = each;
-        error = names_list_functions(result, each, add_function, &listing);
+        error = names_list_functions(module_result(profile, each), each, add_function, &listing);
     }
     if (!listing.module)
-        return error_new("%s has no module '%s'; --view modules lists them", result->path, module);
+        return error_new("this result has no module '%s'; --view modules lists them", module);
     if (!error || listing.table.out)
         table_end(table_of(&listing));
     return error;

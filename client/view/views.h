@@ -24,8 +24,8 @@ MUST_USE view_fn view_slowest;
 MUST_USE view_fn view_overview;
 
 /* All the functions of the modules with that name or path, sampled or not. */
-MUST_USE struct error *view_functions(const struct result *result, const struct profile *profile,
-                                      const char *module, const struct view_options *options);
+MUST_USE struct error *view_functions(const struct profile *profile, const char *module,
+                                      const struct view_options *options);
 
 /* For the views themselves. */
 size_t view_row_limit(const struct view_options *options, size_t in_text);
