@@ -1,6 +1,6 @@
-#include "agentd/serve/relay.h"
-#include "agentd/serve/terminal.h"
-#include "agentd/serve/verify.h"
+#include "agentd/session/relay.h"
+#include "agentd/session/terminal.h"
+#include "agentd/session/verify.h"
 #include "common/base.h"
 
 #include <stdio.h>

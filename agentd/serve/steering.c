@@ -1,6 +1,6 @@
 #include "agentd/serve/steering.h"
 
-#include "agentd/serve/instrumented.h"
+#include "agentd/serve/tasks/instrumented.h"
 #include "common/clock.h"
 #include "common/message.h"
 

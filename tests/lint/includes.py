@@ -11,7 +11,18 @@ from pathlib import Path
 # Earliest first. Stages in one string are peers, and do not include each other. "." stands for the
 # files directly in the folder, which wire the stages together.
 STAGES = {
-    "agentd": ["arch host collector", "engine", "space", "unwind", "batch", "waits", "serve", "."],
+    "agentd": [
+        "arch host collector",
+        "engine",
+        "space",
+        "unwind",
+        "spool",
+        "batch",
+        "waits",
+        "serve",
+        "session",
+        ".",
+    ],
     "client": ["remote", "store", "symbols", "query", "view", "export", "cli", "."],
 }
 SHARED = ("common", "proto")

@@ -1,6 +1,6 @@
 /* This process is both the instrumented program and the agent. */
 #include "agentd/collector/sonde.h"
-#include "agentd/serve/instrumented.h"
+#include "agentd/serve/tasks/instrumented.h"
 #include "common/clock.h"
 #include "tests/unit/unit.h"
 

@@ -1,4 +1,4 @@
-#include "agentd/serve/workload.h"
+#include "agentd/serve/check/workload.h"
 
 #include "common/clock.h"
 #include "common/proof.h"

@@ -1,4 +1,4 @@
-#include "agentd/serve/terminal.h"
+#include "agentd/session/terminal.h"
 
 #include "common/base.h"
 

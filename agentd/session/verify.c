@@ -1,4 +1,4 @@
-#include "agentd/serve/verify.h"
+#include "agentd/session/verify.h"
 
 #include "common/identity.h"
 

@@ -1,8 +1,8 @@
-#include "agentd/serve/instrument.h"
+#include "agentd/serve/tasks/instrument.h"
 
 #include "agentd/host/login.h"
 #include "agentd/host/scratch.h"
-#include "agentd/serve/task_area.h"
+#include "agentd/serve/tasks/task_area.h"
 #include "common/io.h"
 #include "common/message.h"
 

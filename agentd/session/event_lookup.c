@@ -1,4 +1,4 @@
-#include "agentd/serve/event_lookup.h"
+#include "agentd/session/event_lookup.h"
 
 #include "common/wire.h"
 

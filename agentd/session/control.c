@@ -1,6 +1,6 @@
-#include "agentd/serve/control.h"
+#include "agentd/session/control.h"
 
-#include "agentd/serve/rendezvous.h"
+#include "agentd/session/rendezvous.h"
 #include "common/clock.h"
 
 #define CALLER_DEADLINE_S 10

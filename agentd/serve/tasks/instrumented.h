@@ -1,7 +1,7 @@
 /* The instrumented programs of a recording: their task areas, and the orders that they give. */
 #pragma once
 
-#include "agentd/serve/task_reader.h"
+#include "agentd/serve/tasks/task_reader.h"
 
 /* The caller sets all down to `context`; the rest starts as zeroes. */
 struct instrumented {

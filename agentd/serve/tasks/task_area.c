@@ -1,4 +1,4 @@
-#include "agentd/serve/task_area.h"
+#include "agentd/serve/tasks/task_area.h"
 
 #include "agentd/host/scratch.h"
 #include "common/clock.h"

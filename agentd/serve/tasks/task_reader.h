@@ -7,7 +7,7 @@
 
 #include "agentd/batch/encoder.h"
 #include "agentd/batch/task_rows.h"
-#include "agentd/serve/task_area.h"
+#include "agentd/serve/tasks/task_area.h"
 #include "agentd/space/pauses.h"
 
 /* What the readers of one recording share. */

@@ -1,6 +1,6 @@
-#include "agentd/serve/relay.h"
+#include "agentd/session/relay.h"
 
-#include "agentd/serve/session.h"
+#include "agentd/session/session.h"
 #include "common/base.h"
 
 #include <err.h>

@@ -1,4 +1,4 @@
-#include "agentd/serve/self.h"
+#include "agentd/session/self.h"
 
 #include "agentd/host/limits.h"
 #include "agentd/host/procfs.h"

@@ -1,4 +1,4 @@
-#include "agentd/serve/remedies.h"
+#include "agentd/serve/check/remedies.h"
 
 #include "agentd/host/facts.h"
 

@@ -1,6 +1,6 @@
-#include "agentd/serve/errand.h"
+#include "agentd/session/errand.h"
 
-#include "agentd/serve/rendezvous.h"
+#include "agentd/session/rendezvous.h"
 #include "common/clock.h"
 
 #include <poll.h>

@@ -1,4 +1,4 @@
-#include "agentd/serve/rendezvous.h"
+#include "agentd/session/rendezvous.h"
 
 #include "common/wire.h"
 

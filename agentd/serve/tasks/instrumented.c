@@ -1,4 +1,4 @@
-#include "agentd/serve/instrumented.h"
+#include "agentd/serve/tasks/instrumented.h"
 
 #include "common/clock.h"
 

@@ -1,4 +1,4 @@
-#include "agentd/serve/survey.h"
+#include "agentd/serve/check/survey.h"
 
 #include "agentd/engine/look.h"
 #include "agentd/engine/perf/perf_attach.h"
@@ -7,7 +7,7 @@
 #include "agentd/host/access.h"
 #include "agentd/host/facts.h"
 #include "agentd/host/kallsyms.h"
-#include "agentd/serve/remedies.h"
+#include "agentd/serve/check/remedies.h"
 #include "common/wire.h"
 
 #include <errno.h>

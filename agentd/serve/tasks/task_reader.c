@@ -1,4 +1,4 @@
-#include "agentd/serve/task_reader.h"
+#include "agentd/serve/tasks/task_reader.h"
 
 #include "common/clock.h"
 
