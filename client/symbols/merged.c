@@ -28,9 +28,10 @@ static void append(struct names *all, GHashTable *ids, const struct names *part)
 {
     AUTO_FREE uint32_t *id = xcalloc(part->strings.count, sizeof(*id));
     for (size_t i = 0; i < part->strings.count; i++) {
-        void *known = GSIZE_TO_POINTER(all->strings.count);
+        void *known;
         if (!g_hash_table_lookup_extended(ids, part->strings.items[i], NULL, &known)) {
             char *copy = g_string_chunk_insert(all->chunk, part->strings.items[i]);
+            known = GSIZE_TO_POINTER(all->strings.count);
             g_hash_table_insert(ids, copy, known);
             VEC_PUSH(&all->strings, copy);
         }

@@ -328,7 +328,7 @@ void names_list_symbols(const struct result *result, const struct module *module
     symbolizer_init(&symbolizer, result, module, NULL);
     VEC_FOREACH(function, &symbolizer.outline.code) {
         const char *symbol = table_string(&symbolizer.outline, function->value);
-        g_autofree char *name = *symbol ? function_name(module, symbol) : NULL;
+        g_autofree char *name = *symbol ? label_of_symbol(module, symbol) : NULL;
         if (name)
             each(context, name);
     }
