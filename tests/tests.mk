@@ -5,14 +5,18 @@ E2E ?= -n 2 --reruns 1 -raR tests/e2e
 include tests/unit/unit.mk
 include tests/lint/lint.mk
 
-.PHONY: test e2e demo bench
+.PHONY: test test-runtimes e2e demo bench
 
-# These three start make again once the packages are there, since it reads what is installed.
+# These start make again once the packages are there, since it reads what is installed.
 test:
 	@$(INSTALL_PACKAGES) build cross demo lint test
 	@$(MAKE) lint
 	@$(MAKE) unit
 	@$(MAKE) e2e
+
+test-runtimes:
+	@$(INSTALL_PACKAGES) build demo test runtimes
+	@$(MAKE) e2e E2E='$(E2E) -m matrix --matrix'
 
 demo:
 	@$(INSTALL_PACKAGES) build demo

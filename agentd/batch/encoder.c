@@ -15,6 +15,9 @@
 #define SEGMENT_THREADS 32768
 #define BATCH_ROWS 32768
 #define BATCH_CAUSES 4096
+#define BATCH_SYMBOL_BYTES MIB
+/* One stack could hold more than a message can. Past this, its frames go without their names. */
+#define MOST_SYMBOL_BYTES (4 * MIB)
 
 struct step {
     uint32_t binary, node;
@@ -25,7 +28,7 @@ struct encoder {
     file_number_fn *file_number;
     void *context;
     struct columns columns;
-    size_t rows, samples;
+    size_t rows, samples, symbol_bytes;
 
     uint32_t segments_ended;
     bool segment_begun;
@@ -123,10 +126,10 @@ static uint64_t place_key(uint32_t module, uint64_t offset)
     return (uint64_t)module << OFFSET_BITS | (offset & ((UINT64_C(1) << OFFSET_BITS) - 1));
 }
 
-void encoder_add_symbol(struct encoder *encoder, const struct thread *thread,
-                        const struct symbol *symbol)
+static void define_symbol(struct encoder *encoder, uint32_t module, const struct symbol *symbol)
 {
-    uint32_t module = module_id(encoder, thread, symbol->binary);
+    if (encoder->symbol_bytes > MOST_SYMBOL_BYTES)
+        return;
     bool is_new;
     intern(&encoder->symbols, place_key(module, symbol->start), &is_new);
     if (!is_new)
@@ -137,7 +140,18 @@ void encoder_add_symbol(struct encoder *encoder, const struct thread *thread,
     message->start = symbol->start;
     message->size = symbol->size;
     message->name = bytes_of(xstrdup(symbol->name));
+    if (symbol->file)
+        message->file = bytes_of(xstrdup(symbol->file));
+    message->line = symbol->line;
+    message->inlined = symbol->inlined;
+    encoder->symbol_bytes += pb__symbol__get_packed_size(message);
     VEC_PUSH(&encoder->columns.symbols, message);
+}
+
+void encoder_add_symbol(struct encoder *encoder, const struct thread *thread,
+                        const struct symbol *symbol)
+{
+    define_symbol(encoder, module_id(encoder, thread, symbol->binary), symbol);
 }
 
 /* A stack that is being interned, from its root inwards. */
@@ -151,12 +165,15 @@ struct descent {
 };
 
 /* As a node refers to it: 0 if it is defined here, and else its id plus 1. */
-static uint32_t frame_reference(struct encoder *encoder, uint32_t module, uint64_t offset)
+static uint32_t frame_reference(struct encoder *encoder, uint32_t module, const struct frame *frame)
 {
     bool is_new;
+    uint64_t offset = frame->offset;
     uint32_t id = intern(&encoder->frames, place_key(module, offset), &is_new);
     if (!is_new)
         return id + 1;
+    if (frame->binary->symbols)
+        define_symbol(encoder, module, symbols_find(frame->binary->symbols, offset));
     uint64_t *last = &encoder->module_offset.items[module];
     VEC_PUSH(&encoder->columns.frame_module, module);
     VEC_PUSH(&encoder->columns.frame_offset, (int64_t)(offset - *last));
@@ -175,7 +192,7 @@ static void descend(struct encoder *encoder, struct descent *descent, const stru
     uint64_t place = (uint64_t)descent->module << 32 | frame->offset;
     uint32_t reference = 0;
     if (!fits) {
-        reference = frame_reference(encoder, descent->module, frame->offset);
+        reference = frame_reference(encoder, descent->module, frame);
         place = (uint64_t)(KEY_MODULES - 1) << 32 | (reference ? reference : encoder->frames.count);
     }
     uint64_t key = (uint64_t)descent->node * KEY_MODULES << 32 | place;
@@ -185,7 +202,7 @@ static void descend(struct encoder *encoder, struct descent *descent, const stru
         return;
     }
     VEC_PUSH(&encoder->columns.node_frame,
-             fits ? frame_reference(encoder, descent->module, frame->offset) : reference);
+             fits ? frame_reference(encoder, descent->module, frame) : reference);
     descent->grow++;
 }
 
@@ -300,7 +317,7 @@ static bool segment_is_full(const struct encoder *encoder)
 bool encoder_is_full(const struct encoder *encoder)
 {
     return encoder->rows >= BATCH_ROWS || encoder->columns.waits.causes.count >= BATCH_CAUSES ||
-           segment_is_full(encoder);
+           encoder->symbol_bytes >= BATCH_SYMBOL_BYTES || segment_is_full(encoder);
 }
 
 void encoder_seal(struct encoder *encoder, Pb__Batch *batch)
@@ -308,7 +325,7 @@ void encoder_seal(struct encoder *encoder, Pb__Batch *batch)
     batch->opens_segment = !encoder->segment_begun;
     batch->samples = encoder->samples;
     batch->columns = columns_compress(&encoder->columns, batch->opens_segment);
-    encoder->rows = encoder->samples = 0;
+    encoder->rows = encoder->samples = encoder->symbol_bytes = 0;
     encoder->segment_begun = true;
     if (segment_is_full(encoder) || batch->end_us - encoder->segment_start_us >= SEGMENT_US) {
         end_segment(encoder);

@@ -2,6 +2,7 @@
 
 #include "agentd/engine/events/event_plan.h"
 #include "agentd/engine/perf/stale_sp.h"
+#include "agentd/runtime/runtimes.h"
 #include "agentd/space/stack_holes.h"
 #include "common/clock.h"
 
@@ -30,7 +31,7 @@ static void unwind_user(struct sample_rows *rows, struct thread *thread,
                                  .stack_size = sample->stack_size,
                                  .window_full = sample->window_full,
                                  .in_kernel = sample->in_kernel};
-    unwinder_walk(rows->unwinder, &input, &rows->user);
+    runtimes_walk(rows->unwinder, thread->process, record, &input, &rows->user);
     if (rows->user.end == PB__STACK_END__STACK_END_UNREADABLE)
         stack_holes_fill(thread->tid, rows->user.copy_end, rows->user.missed);
 }

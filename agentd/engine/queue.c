@@ -1,5 +1,7 @@
 #include "agentd/engine/queue.h"
 
+#include "common/clock.h"
+
 #include <pthread.h>
 #include <sys/eventfd.h>
 
@@ -8,13 +10,14 @@
 #define DEFINITION_ROOM (SAMPLE_ROOM + MIB)
 #define CAPACITY (DEFINITION_ROOM + sizeof(struct record))
 #define WAKE_AT (384 * KIB)
+#define PROMPT_NS (20 * NS_PER_MS)
 
 struct queue {
     pthread_mutex_t lock;
     uint8_t *filling, *spare;
     size_t used;
     struct record shed; /* a loss that has yet to be added, if it has a time */
-    bool urgent, woken;
+    bool urgent, woken, prompt;
     int wake_fd;
     record_fn *observer;
     void *context;
@@ -57,6 +60,8 @@ void queue_open(struct queue *queue)
 
 void queue_close(struct queue *queue)
 {
+    const struct record *oldest = (const struct record *)queue->filling;
+    queue->urgent |= queue->prompt && queue->used && oldest->time_ns + PROMPT_NS < now_ns();
     bool wake = !queue->woken && (queue->urgent || queue->used >= WAKE_AT);
     queue->woken |= wake;
     pthread_mutex_unlock(&queue->lock);
@@ -106,6 +111,13 @@ struct record *queue_add(struct queue *queue, const struct record *record, size_
 void queue_hurry(struct queue *queue)
 {
     queue->urgent = true;
+}
+
+void queue_set_prompt(struct queue *queue, bool prompt)
+{
+    queue_open(queue);
+    queue->prompt = prompt;
+    queue_close(queue);
 }
 
 bool queue_is_crowded(const struct queue *queue)

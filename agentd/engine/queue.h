@@ -27,6 +27,8 @@ struct record *queue_add(struct queue *queue, const struct record *record, size_
 struct stack_tops *queue_stack_tops(struct queue *queue);
 /* Wakes the consumer when the queue is closed. */
 void queue_hurry(struct queue *queue);
+/* While this is set, the consumer is woken for whatever has waited some 20 ms. It locks. */
+void queue_set_prompt(struct queue *queue, bool prompt);
 /* True while what can be put off should be, to leave room for samples. */
 bool queue_is_crowded(const struct queue *queue);
 

@@ -16,7 +16,7 @@ enum record_type {
     RECORD_LOSS,
     RECORD_SWITCH, /* only for the queue's observer: it is not queued */
     /* These come from the watch, and must stay last. */
-    RECORD_LOOK, /* followed by struct look, and the stack */
+    RECORD_LOOK, /* followed by struct look, the stack, and the capture */
     RECORD_WOKE, /* the wait that the last look saw has ended */
     RECORD_TIMES,
 };
@@ -41,8 +41,11 @@ struct record_sample {
     uint64_t weight;
     uint16_t load_source, load_cycles; /* for a sampled load, an enum load_metric; else 0 */
     bool in_kernel, has_registers, window_full;
-    uint32_t kernel_depth, stack_size;
-    /* Followed by struct registers, the kernel's addresses (innermost first), and the stack. */
+    uint32_t kernel_depth, stack_size, capture_size;
+    /*
+     * Followed by struct registers, the kernel's addresses (innermost first), the stack, and the
+     * capture.
+     */
 };
 
 struct record {
@@ -76,6 +79,7 @@ struct record {
         struct {
             uint64_t vote_ns;
             bool window_full;
+            uint32_t capture_size;
         } look;
         struct {
             uint64_t since_ns, vote_ns;
@@ -107,5 +111,16 @@ static inline uint8_t *sample_stack(const struct record *record)
 /* The bytes that follow a sample. */
 static inline size_t sample_tail_size(const struct record_sample *sample)
 {
-    return sizeof(struct registers) + sample->kernel_depth * sizeof(uint64_t) + sample->stack_size;
+    return sizeof(struct registers) + sample->kernel_depth * sizeof(uint64_t) + sample->stack_size +
+           sample->capture_size;
+}
+
+/* What the engine copied for a runtime's module with a sample or a look. It is not aligned. */
+static inline struct cursor record_capture(const struct record *record)
+{
+    if (record->type == RECORD_SAMPLE)
+        return cursor_over(sample_stack(record) + record->sample.stack_size,
+                           record->sample.capture_size);
+    const struct look *look = record_tail(record);
+    return cursor_over((const uint8_t *)(look + 1) + look->stack_size, record->look.capture_size);
 }

@@ -4,6 +4,7 @@
 #include "agentd/batch/sample_rows.h"
 #include "agentd/engine/perf/stale_sp.h"
 #include "agentd/host/monitor.h"
+#include "agentd/runtime/runtimes.h"
 #include "agentd/serve/escapes.h"
 #include "agentd/serve/tuner.h"
 #include "agentd/waits/snapshot.h"
@@ -28,6 +29,7 @@ struct pipeline {
     struct binaries binaries;
     struct tasks tasks;
     struct ledger ledger;
+    struct runtimes *runtimes;
     struct encoder *encoder;
     struct steering *steering;
     struct tuner tuner;
@@ -177,6 +179,7 @@ static void tune(struct pipeline *pipeline)
 void pipeline_process(struct pipeline *pipeline)
 {
     uint64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    runtimes_refresh(pipeline->runtimes);
     queue_consume(pipeline->setup.plan.queue, take_record, pipeline);
     uint64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
     pipeline->tuner.cost_ns += cost_ns - MIN(cost_ns, pipeline->waits_cost_ns);
@@ -386,6 +389,7 @@ static void prepare_stages(struct pipeline *pipeline)
     pipeline->tasks.binaries = &pipeline->binaries;
     pipeline->ledger = (struct ledger){
         .tasks = &pipeline->tasks, .report = charge, .closed = retire, .context = pipeline};
+    pipeline->runtimes = runtimes_create(&pipeline->tasks, &pipeline->setup.plan);
     pipeline->tasks.lazy = scope->kind == SCOPE_SYSTEM;
     VEC_FOREACH(pid, &scope->pids)
         tasks_add_root(&pipeline->tasks, *pid, scope->kind == SCOPE_LAUNCHED);

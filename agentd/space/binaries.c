@@ -1,6 +1,7 @@
 #include "agentd/space/binaries.h"
 
 #include "agentd/space/memory_image.h"
+#include "agentd/space/symbols.h"
 #include "common/clock.h"
 #include "common/io.h"
 
@@ -30,6 +31,14 @@ struct binary *binaries_add(struct binaries *binaries, Pb__ModuleKind kind, cons
     return binary;
 }
 
+struct binary *binaries_add_runtime(struct binaries *binaries, const char *name, uint64_t first)
+{
+    struct binary *binary = binaries_add(binaries, PB__MODULE_KIND__MODULE_KIND_RUNTIME, name, -1);
+    binary->symbols = NEW(struct symbols);
+    binary->symbols->end = first;
+    return binary;
+}
+
 static void destroy(struct binaries *binaries, struct binary *binary)
 {
     binaries->forget(binaries->context, binary);
@@ -37,6 +46,7 @@ static void destroy(struct binaries *binaries, struct binary *binary)
     if (map_pointer(&binaries->files, key) == binary)
         map_remove(&binaries->files, key);
     close_fd(&binary->fd);
+    symbols_destroy(binary->symbols);
     free(binary->path);
     free(binary);
 }

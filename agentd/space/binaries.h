@@ -20,9 +20,11 @@ struct binaries {
     uint32_t last_number;
 };
 
-/* These two return a reference, for binary_release(). The first takes the descriptor. */
+/* These three return a reference, for binary_release(). The first takes the descriptor. */
 struct binary *binaries_add(struct binaries *binaries, Pb__ModuleKind kind, const char *path,
                             int fd);
+/* One with no symbols yet, whose offsets will start at `first`. */
+struct binary *binaries_add_runtime(struct binaries *binaries, const char *name, uint64_t first);
 /* NULL if the mapping is not of an ELF file: its code is then anonymous. */
 struct binary *binaries_open(struct binaries *binaries, const struct mapped_file *file);
 

@@ -18,6 +18,7 @@ struct binary {
     struct stat status;          /* of `fd`, when it was opened */
     const char *problem;         /* why an ELF file has no `fd` */
     struct unwind_table *unwind; /* the unwinder's; NULL until it needs one */
+    struct symbols *symbols;     /* a runtime's, which it owns; else NULL */
 
     /* The registry's. */
     uint32_t references;

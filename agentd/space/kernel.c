@@ -148,7 +148,7 @@ struct frame kernel_frame(struct kernel *kernel, uint64_t address, struct symbol
         loaded->start = owner->laid_out;
         owner->laid_out += size;
     }
-    *symbol =
-        (struct symbol){owner->binary, loaded->start, size, kernel->names.items + loaded->name};
+    *symbol = (struct symbol){owner->binary, loaded->start, size,
+                              .name = kernel->names.items + loaded->name};
     return (struct frame){owner->binary, loaded->start + (address - loaded->address)};
 }

@@ -7,13 +7,7 @@
 
 #include "agentd/space/address_space.h"
 #include "agentd/space/binaries.h"
-
-/* A name for a range of a binary's offsets. */
-struct symbol {
-    struct binary *binary;
-    uint64_t start, size;
-    const char *name;
-};
+#include "agentd/space/symbols.h"
 
 struct kernel *kernel_create(struct binaries *binaries);
 void kernel_destroy(struct kernel *kernel);

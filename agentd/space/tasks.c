@@ -12,6 +12,8 @@ static void set_name(char *name, const char *text)
 
 static void forget_mappings(struct tasks *tasks, struct process *process)
 {
+    if (tasks->observer.ended)
+        tasks->observer.ended(tasks->observer.context, process);
     address_space_clear(&process->space, tasks->binaries);
     binary_release(tasks->binaries, TAKE(process->anonymous));
     process->stale = false;
@@ -33,13 +35,17 @@ static void add_mapping(struct tasks *tasks, struct process *process,
         if (!process->anonymous)
             process->anonymous = binaries_add(
                 tasks->binaries, PB__MODULE_KIND__MODULE_KIND_ANONYMOUS, "[anonymous]", -1);
-        const struct mapping *known = address_space_find(&process->space, region->start);
-        if (known && known->binary == process->anonymous && known->end >= region->end)
-            return;
         mapping.binary = binary_hold(process->anonymous);
         mapping.offset = region->start;
     }
-    address_space_map(&process->space, tasks->binaries, mapping);
+    const struct mapping *known = address_space_find(&process->space, region->start);
+    if (known && mapping.binary == process->anonymous && known->binary == mapping.binary &&
+        known->end >= region->end)
+        binary_release(tasks->binaries, mapping.binary);
+    else
+        address_space_map(&process->space, tasks->binaries, mapping);
+    if (tasks->observer.mapped)
+        tasks->observer.mapped(tasks->observer.context, process, file->tid, &mapping, region);
 }
 
 struct reading {
@@ -65,6 +71,8 @@ static void refresh(struct tasks *tasks, struct process *process, uint32_t tid)
     process->stale = !procfs_each_region(tid, add_region, &(struct reading){tasks, process, tid}) &&
                      tid == old.pid && process->living > 1; /* its leader has exited */
     address_space_clear(&old, tasks->binaries);
+    if (tasks->observer.reread)
+        tasks->observer.reread(tasks->observer.context, process, tid);
 
     char name[TASK_NAME_SIZE + 1];
     if (procfs_read(name, sizeof(name), "/proc/%u/comm", old.pid) &&
@@ -163,6 +171,8 @@ static void apply_fork(struct tasks *tasks, const struct record *record)
         address_space_copy(&process->space, &parent->process->space);
         process->stale = parent->process->stale;
         set_name(process->name, parent->name);
+        if (tasks->observer.forked)
+            tasks->observer.forked(tasks->observer.context, process, parent->process);
     }
     struct thread *thread = add_thread(tasks, process, record->tid);
     set_name(thread->name, parent->name);

@@ -17,6 +17,7 @@ struct process {
     bool root;                /* the user named it */
     uint64_t clock_ns;        /* a root's CPU clock, as the ledger last read it */
     struct binary *anonymous;
+    struct guests *guests; /* kept by runtime/runtimes.c; NULL for a native program */
 };
 
 /* Kept by space/ledger.c. */
@@ -46,6 +47,18 @@ struct thread {
     struct thread_waits *waits; /* kept by waits/waits.c */
 };
 
+/* Follows what each process has mapped. Either all of its functions are set, or none. */
+struct tasks_observer {
+    /* Each executable mapping, perhaps more than once. */
+    void (*mapped)(void *context, struct process *process, uint32_t tid,
+                   const struct mapping *mapping, const struct region *region);
+    void (*forked)(void *context, struct process *child, const struct process *parent);
+    void (*reread)(void *context, struct process *process, uint32_t tid);
+    /* Its program is gone, by an exec or an exit. */
+    void (*ended)(void *context, struct process *process);
+    void *context;
+};
+
 struct tasks {
     struct binaries *binaries;
     bool lazy; /* most will never run, so a process's mappings are read only when they are needed */
@@ -53,6 +66,7 @@ struct tasks {
     VEC(struct thread *) exited;   /* kept until their time has been reported */
     uint32_t last_serial;
     uint32_t living_roots;
+    struct tasks_observer observer;
     /* Sees each executable mapping, perhaps more than once. May be NULL. */
     void (*mapped)(void *context, uint32_t pid, uint32_t tid, const struct region *region);
     void *context;

@@ -1,6 +1,7 @@
 #include "agentd/unwind/unwind.h"
 
 #include "agentd/unwind/evidence.h"
+#include "agentd/unwind/guide.h"
 
 /* More than the kernel puts on the stack for a signal, with the largest vector state. */
 #define SIGNAL_FRAME_LIMIT (16 * KIB)
@@ -179,33 +180,65 @@ static inline size_t prefetch_stack(const struct state *state, size_t fetched)
     return fetched;
 }
 
-static Pb__StackEnd walk_frames(struct walk *walk, struct unwind_output *output)
+/* Names the walk's frame, and moves to its caller. */
+static inline Pb__StackEnd step_natively(struct walk *walk, struct frame *frame)
+{
+    const struct rule *rule = rule_for(walk);
+    uint8_t flags = rule ? rule->flags : 0;
+    bool called = (walk->after_call && !(flags & RULE_TRAMPOLINE)) || (flags & RULE_PAST_END);
+    *frame = (struct frame){walk->site.mapping->binary, walk->site.place - called};
+    return !rule            ? step_on_evidence(walk)
+           : walk->loose_sp ? step_from_record(walk, rule)
+                            : step(walk, rule);
+}
+
+static Pb__StackEnd step_beside(struct walk *walk, struct unwind_guide *guide,
+                                struct unwind_output *output)
+{
+    struct native_frame native;
+    native.registers = walk->state.registers;
+    Pb__StackEnd status = step_natively(walk, &native.frame);
+    native.end = status == STEPPED ? state_sp(&walk->state) : 0;
+    bool kept = guide->beside(guide, walk, &native);
+    return kept && !unwind_output_add(output, native.frame) ? END(DEPTH) : status;
+}
+
+/* GUIDE_PASS if the guide has neither named the frame nor stepped over it. */
+static Pb__StackEnd step_guided(struct walk *walk, struct unwind_guide *guide,
+                                struct unwind_output *output, size_t *confirmed)
+{
+    if (!site_is_generated(&walk->site))
+        return guide->beside ? step_beside(walk, guide, output) : GUIDE_PASS;
+    size_t count = output->count;
+    uint64_t sp = state_sp(&walk->state);
+    Pb__StackEnd status = guide->step ? guide->step(guide, walk) : GUIDE_PASS;
+    if (status == GUIDE_PASS)
+        return output->count == count ? status : step_on_evidence(walk);
+    *confirmed = output->count;
+    return status == STEPPED && state_sp(&walk->state) < sp ? END(OTHER_STACK) : status;
+}
+
+static Pb__StackEnd walk_frames(struct walk *walk, struct unwind_guide *guide,
+                                struct unwind_output *output)
 {
     Pb__StackEnd status = STEPPED;
-    size_t count = 0, confirmed = 0, fetched = 0;
-    while (status == STEPPED) {
+    size_t confirmed = 0, fetched = 0;
+    output->count = 0;
+    for (size_t steps = 0; status == STEPPED; steps++) {
         fetched = prefetch_stack(&walk->state, fetched);
-        if (!locate_pc(walk)) {
-            status = END(NO_MAPPING);
-            break;
-        }
-        if (count == UNWIND_FRAME_LIMIT) {
-            status = END(DEPTH);
-            break;
-        }
-        const struct rule *rule = rule_for(walk);
-        uint8_t flags = rule ? rule->flags : 0;
-        bool called = (walk->after_call && !(flags & RULE_TRAMPOLINE)) || (flags & RULE_PAST_END);
-        output->frames[count++] =
-            (struct frame){walk->site.mapping->binary, walk->site.place - called};
+        if (!locate_pc(walk))
+            return END(NO_MAPPING);
+        if (MAX(steps, output->count) == UNWIND_FRAME_LIMIT)
+            return END(DEPTH);
+        status = guide ? step_guided(walk, guide, output, &confirmed) : GUIDE_PASS;
+        if (status == GUIDE_PASS)
+            status = step_natively(walk, &output->frames[output->count++]);
         if (walk->site.table)
-            confirmed = count;
-        status = !rule            ? step_on_evidence(walk)
-                 : walk->loose_sp ? step_from_record(walk, rule)
-                                  : step(walk, rule);
+            confirmed = output->count;
     }
     /* Calls within generated code cannot be checked, so a chain of them that breaks is dropped. */
-    output->count = status == END(NO_RULE) ? MIN(count, confirmed + 1) : count;
+    if (status == END(NO_RULE))
+        output->count = MIN(output->count, confirmed + 1);
     return status;
 }
 
@@ -243,7 +276,7 @@ void unwinder_walk(struct unwinder *unwinder, const struct unwind_input *input,
 
     tables_trim(&unwinder->tables);
     if (state_knows(&walk.state, arch->sp)) {
-        output->end = walk_frames(&walk, output);
+        output->end = walk_frames(&walk, input->guide, output);
     } else {
         const struct mapping *leaf = address_space_find(input->space, registers->pc);
         if (leaf)

@@ -16,8 +16,9 @@ struct unwind_input {
     const struct registers *registers;
     const uint8_t *stack; /* the memory at the stack pointer and above */
     size_t stack_size;
-    bool window_full; /* the copy stopped for lack of room, not at an absent page */
-    bool in_kernel;   /* the thread was in a system call, a fault or an interrupt */
+    bool window_full;           /* the copy stopped for lack of room, not at an absent page */
+    bool in_kernel;             /* the thread was in a system call, a fault or an interrupt */
+    struct unwind_guide *guide; /* see guide.h; may be NULL */
 };
 
 struct unwind_output {

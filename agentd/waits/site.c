@@ -1,5 +1,6 @@
 #include "agentd/waits/site.h"
 
+#include "agentd/runtime/runtimes.h"
 #include "common/clock.h"
 #include "common/elf_file.h"
 
@@ -56,7 +57,7 @@ static void unwind(struct site_finder *finder, const struct thread *thread,
                                  .stack_size = look->stack_size,
                                  .window_full = record->look.window_full,
                                  .in_kernel = true};
-    unwinder_walk(finder->unwinder, &input, stack);
+    runtimes_walk(finder->unwinder, thread->process, record, &input, stack);
     if (finder->frames > MOST_FRAMES && stack->count > FEW_FRAMES) {
         stack->count = FEW_FRAMES;
         stack->end = PB__STACK_END__STACK_END_DEPTH;

@@ -35,6 +35,10 @@ static struct wait_site *find_site(struct snapshot *snapshot, struct thread *thr
     look_at(snapshot->pid, thread->tid, look, look + 1, room);
     if (look->verdict != LOOK_HIDDEN && (look->verdict != LOOK_BLOCKED || look->moved))
         return NULL;
+    snapshot->record->type = RECORD_LOOK;
+    snapshot->record->pid = snapshot->pid;
+    snapshot->record->tid = thread->tid;
+    snapshot->record->time_ns = look->time_ns;
     snapshot->record->look.window_full = look->stack_size == room;
     /* Its limit is for a recording, in which a thread can wait in any number of places. */
     snapshot->waits->finder.frames = 0;

@@ -12,7 +12,9 @@
 /* A name that the target sent. */
 struct module_symbol {
     uint64_t start, size;
-    const char *name;
+    const char *name, *file;
+    uint32_t line;
+    bool inlined;
 };
 
 /* Two files at one path are two modules. */

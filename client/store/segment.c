@@ -95,7 +95,8 @@ static bool add_symbols(struct segment *segment, const Pb__Columns *columns)
         struct module *module =
             &tables->profile->modules.items[segment->modules.items[symbol->module]];
         VEC_PUSH(&module->symbols,
-                 {symbol->start, symbol->size, tables_string(tables, symbol->name)});
+                 {symbol->start, symbol->size, tables_string(tables, symbol->name),
+                  tables_string(tables, symbol->file), symbol->line, symbol->inlined});
     }
     return true;
 }

@@ -1,6 +1,7 @@
 #include "client/symbols/assess.h"
 #include "client/symbols/index.h"
 #include "client/symbols/label.h"
+#include "client/symbols/listed.h"
 #include "client/symbols/variables.h"
 
 /* A location on its way to a name. Those of one unit are taken together, to read it only once. */
@@ -67,6 +68,8 @@ static void name_function(struct finalizing *state, uint64_t address, const char
     const char *symbol = table_string(outline, function ? function->value : 0);
     if (!*symbol)
         symbol = in_dwarf;
+    const struct module_symbol *listed = listed_symbol_at(state->module, address);
+    name->inlined = listed && listed->inlined;
     name->unnamed = !*symbol;
     g_autofree char *label = *symbol ? NULL
                                      : label_of_unnamed(state->module, &state->symbolizer.sources,

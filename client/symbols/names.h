@@ -33,7 +33,10 @@ MUST_USE struct error *names_load(struct result *result, const struct profile *p
                                   const struct finalize_options *options, struct names **names);
 void names_destroy(struct names *names);
 
-/* At least one: the real function, then those inlined into it, outermost first. */
+/*
+ * At least one: the real function, then those inlined into it, outermost first. A runtime's frame
+ * has just one, which may be inlined into the frame that calls it.
+ */
 const struct name *names_at(const struct names *names, uint32_t location, size_t *count);
 const char *names_string(const struct names *names, uint32_t id);
 struct module_names names_of_module(const struct names *names, uint32_t module);

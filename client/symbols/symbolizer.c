@@ -1,6 +1,7 @@
 #include "client/symbols/symbolizer.h"
 
 #include "client/symbols/go_units.h"
+#include "client/symbols/listed.h"
 #include "client/symbols/outline.h"
 
 /* No unit has this number. */
@@ -25,14 +26,6 @@ static void make_elf_outline(struct symbolizer *symbolizer)
     spans_seal(&outline->units);
 }
 
-static void make_listed_outline(const struct module *module, struct table *outline)
-{
-    VEC_FOREACH(symbol, &module->symbols)
-        spans_add(&outline->code, symbol->start, symbol->start + symbol->size,
-                  table_add_string(outline, symbol->name, strlen(symbol->name)));
-    spans_seal(&outline->code);
-}
-
 void symbolizer_init(struct symbolizer *symbolizer, const struct result *result,
                      const struct module *module, struct finder *finder)
 {
@@ -41,7 +34,8 @@ void symbolizer_init(struct symbolizer *symbolizer, const struct result *result,
     sources_init(sources, result, module, finder);
     bool is_kernel = module->kind == PB__MODULE_KIND__MODULE_KIND_KERNEL && sources->fd >= 0;
     if (!sources->binary && !is_kernel) {
-        make_listed_outline(module, &symbolizer->outline);
+        symbolizer->listed = module;
+        listed_outline(module, &symbolizer->outline);
         return;
     }
     /* A result could call an ELF file the kernel's list, and so spoil that file's tables. */
@@ -82,7 +76,10 @@ void symbolizer_load_unit(struct symbolizer *symbolizer, uint32_t number, struct
 {
     const struct sources *sources = &symbolizer->sources;
     table_deinit(table);
-    if (number == NO_INDEX || table_cache_load(&symbolizer->cache, number, table))
+    if (number != NO_INDEX && symbolizer->listed)
+        listed_unit(symbolizer->listed, table);
+    if (number == NO_INDEX || symbolizer->listed ||
+        table_cache_load(&symbolizer->cache, number, table))
         return;
     if (number < FIRST_GO_UNIT) {
         dwarf_reader_read_unit(dwarf_of(symbolizer), number, &symbolizer->outline, table);

@@ -6,6 +6,7 @@
 
 struct symbolizer {
     struct sources sources;
+    const struct module *listed; /* if its names came from the target; else NULL */
     struct table outline;
     struct table_cache cache;
     struct dwarf_reader *dwarf; /* NULL until a table has to be made */

@@ -94,6 +94,15 @@ def shim(workload):
     return lambda *rules: ["--via", " ".join([str(workload("engines/shim.c")), *rules, "--"])]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--matrix", action="store_true", help="also test each version of each runtime")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--matrix"):
+        items[:] = [item for item in items if not item.get_closest_marker("matrix")]
+
+
 @pytest.fixture(scope="session")
 def conda():
     """conda(NAME) is the prefix of conda:NAME in packaging/packages.txt, or skips the test."""

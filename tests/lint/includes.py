@@ -16,6 +16,7 @@ STAGES = {
         "engine",
         "space",
         "unwind",
+        "runtime",
         "spool",
         "batch",
         "waits",

@@ -1,0 +1,67 @@
+#include "agentd/runtime/memory.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/uio.h>
+
+#define BLOCK_SIZE 1024
+#define BLOCK_BITS 8
+#define LONGEST_CACHED_READ (2 * BLOCK_SIZE)
+
+struct memory_block {
+    uint64_t address, epoch;
+    uint32_t pid;
+    int error;
+    uint8_t bytes[BLOCK_SIZE];
+};
+
+static int fetch(uint32_t pid, uint32_t tid, uint64_t address, void *bytes, size_t size)
+{
+    struct iovec local = {bytes, size}, remote = {(void *)address, size};
+    ssize_t got = process_vm_readv((pid_t)pid, &local, 1, &remote, 1, 0);
+    if (got < 0 && errno == ESRCH && tid != pid)
+        got = process_vm_readv((pid_t)tid, &local, 1, &remote, 1, 0);
+    return got < 0 ? errno : (size_t)got < size ? EFAULT : 0;
+}
+
+static const struct memory_block *find_block(struct memory *memory, uint32_t pid, uint32_t tid,
+                                             uint64_t address)
+{
+    if (!memory->blocks)
+        memory->blocks = xcalloc(1 << BLOCK_BITS, sizeof(*memory->blocks));
+    uint64_t hash = (address + pid) * UINT64_C(0x9e3779b97f4a7c15);
+    struct memory_block *block = &memory->blocks[hash >> (64 - BLOCK_BITS)];
+    if (block->address != address || block->pid != pid || block->epoch != memory->epoch) {
+        block->address = address;
+        block->pid = pid;
+        block->epoch = memory->epoch;
+        block->error = fetch(pid, tid, address, block->bytes, BLOCK_SIZE);
+    }
+    return block;
+}
+
+size_t memory_stride(uint64_t address)
+{
+    return BLOCK_SIZE - address % BLOCK_SIZE;
+}
+
+bool memory_read(struct memory *memory, uint32_t pid, uint32_t tid, uint64_t address, void *bytes,
+                 size_t size)
+{
+    if (size > LONGEST_CACHED_READ) {
+        errno = fetch(pid, tid, address, bytes, size);
+        return !errno;
+    }
+    for (uint8_t *to = bytes; size;) {
+        size_t at = address % BLOCK_SIZE, part = MIN(size, memory_stride(address));
+        const struct memory_block *block = find_block(memory, pid, tid, address - at);
+        if (block->error) {
+            errno = block->error;
+            return false;
+        }
+        to = mempcpy(to, block->bytes + at, part);
+        address += part;
+        size -= part;
+    }
+    return true;
+}
