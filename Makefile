@@ -45,7 +45,7 @@ all: $(BUILD)/bin/sonde $(BUILD)/bin/sonde-agentd
 
 $(BUILD)/gen/.prerequisites:
 	@CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' packaging/check-prerequisites $(CLIENT_PACKAGES) \
-		-liberty -lpfm $(filter -l%,$(AGENT_LIBS))
+		capstone -liberty -lpfm $(filter -l%,$(AGENT_LIBS))
 	@mkdir -p $(@D) && touch $@
 
 $(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: %.proto | $(BUILD)/gen/.prerequisites

@@ -37,6 +37,7 @@ struct command {
     struct error *(*run)(struct invocation *invocation);
 };
 
+extern const struct command annotate_command;
 extern const struct command check_command, record_command, session_command, stacks_command;
 extern const struct command stat_command, report_command, export_command, finalize_command;
 

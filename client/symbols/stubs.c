@@ -1,7 +1,5 @@
 #include "client/symbols/stubs.h"
 
-#include "common/map.h"
-
 #include <glib.h>
 
 #define SKIP(code, bytes) skip(code, bytes, sizeof(bytes) - 1)
@@ -140,7 +138,7 @@ static bool read_relocation(Elf *elf, Elf_Data *data, int index, GElf_Rela *relo
     return true;
 }
 
-/* Maps each slot that the section fills in with a function to "NAME@plt", for g_free(). */
+/* Maps each slot that the section fills in with a function to its name. */
 static void read_slots(Elf *elf, const struct machine *machine, Elf_Scn *section,
                        const struct table *outline, struct map *slots)
 {
@@ -163,7 +161,7 @@ static void read_slots(Elf *elf, const struct machine *machine, Elf_Scn *section
             name = elf_strptr(elf, symbols_header.sh_link, symbol.st_name);
         }
         if (name && relocation.r_offset + 1 > 1 && !map_find(slots, relocation.r_offset))
-            map_put(slots, relocation.r_offset)->pointer = g_strconcat(name, "@plt", NULL);
+            map_put(slots, relocation.r_offset)->pointer = g_strdup(name);
     }
 }
 
@@ -193,7 +191,8 @@ static void name_stubs(Elf *elf, const struct machine *machine, const GElf_Shdr 
         decoded_until = code.address;
         if (after_named)
             named->items[named->count - 1].end = MIN(named->items[named->count - 1].end, start);
-        const char *name = map_pointer(slots, slot);
+        const char *function = map_pointer(slots, slot);
+        g_autofree char *name = function ? g_strconcat(function, "@plt", NULL) : NULL;
         after_named = name;
         if (name)
             VEC_PUSH(named, {start, start + MIN(machine->max_stub_size, size - at),
@@ -201,26 +200,38 @@ static void name_stubs(Elf *elf, const struct machine *machine, const GElf_Shdr 
     }
 }
 
+void stubs_read_slots(Elf *elf, const struct table *outline, struct map *slots)
+{
+    const struct machine *machine = machine_of(elf);
+    GElf_Shdr header;
+    const char *name;
+    for (Elf_Scn *section = NULL; (section = elf_next_section(elf, section, &header, &name));) {
+        if (machine && (header.sh_type == SHT_RELA || header.sh_type == SHT_REL) &&
+            (header.sh_flags & SHF_ALLOC))
+            read_slots(elf, machine, section, outline, slots);
+    }
+}
+
+void stubs_free_slots(struct map *slots)
+{
+    MAP_FOREACH(slot, slots)
+        g_free(slot->pointer);
+    map_deinit(slots);
+}
+
 void stubs_name_plt(Elf *elf, struct table *outline, span_list *named)
 {
     const struct machine *machine = machine_of(elf);
     if (!machine)
         return;
-    struct map slots = {0};
+    AUTO(stubs_free_slots) struct map slots = {0};
+    stubs_read_slots(elf, outline, &slots);
     GElf_Shdr header;
     const char *name;
-    for (Elf_Scn *section = NULL; (section = elf_next_section(elf, section, &header, &name));) {
-        if ((header.sh_type == SHT_RELA || header.sh_type == SHT_REL) &&
-            (header.sh_flags & SHF_ALLOC))
-            read_slots(elf, machine, section, outline, &slots);
-    }
     for (Elf_Scn *section = NULL; (section = elf_next_section(elf, section, &header, &name));) {
         if (g_str_has_prefix(name, ".plt") || strcmp(name, ".iplt") == 0)
             name_stubs(elf, machine, &header, &slots, outline, named);
     }
-    MAP_FOREACH(slot, &slots)
-        g_free(slot->pointer);
-    map_deinit(&slots);
 }
 
 static bool is_vdso(Elf *elf)

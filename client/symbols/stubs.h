@@ -6,6 +6,11 @@
 
 #include "client/symbols/table.h"
 #include "common/elf_file.h"
+#include "common/map.h"
+
+/* Maps the address of each slot that the loader fills in to the symbol that goes there. */
+void stubs_read_slots(Elf *elf, const struct table *outline, struct map *slots);
+void stubs_free_slots(struct map *slots);
 
 /* "NAME@plt", by the slot that each stub jumps through, so whatever the linker's layout. */
 void stubs_name_plt(Elf *elf, struct table *outline, span_list *named);
