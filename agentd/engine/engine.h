@@ -34,6 +34,8 @@ struct engine {
 struct engine_ops {
     /* Queues all that has happened so far. */
     void (*flush)(struct engine *engine);
+    /* Does what its own thread has no time for. It is called after records, and may be NULL. */
+    void (*tend)(struct engine *engine);
     /*
      * Changes the rate and the window for these processes, with no gap and no double count. It
      * takes as large a window as it safely can, up to the one asked for. On failure nothing

@@ -59,8 +59,9 @@ struct watch {
     uint64_t complete_ns; /* the last turn that passed over nobody */
     uint64_t last_turn_ns, lively_until_ns;
     unsigned seed;
-    bool polls;
-    size_t next_slot; /* where polling has got to */
+    bool polls, has_polled; /* set with the queue open too */
+    size_t next_slot;       /* where polling has got to */
+    size_t polls_owed; /* a last round, for those that ran just before the switches came back */
     watched_list chosen;
     uint8_t stack[STACK_ROOM];
 };
@@ -71,6 +72,13 @@ static void enlist(struct watch *watch, struct watched *thread)
         return;
     thread->listed = true;
     VEC_PUSH(&watch->listed, thread);
+}
+
+/* It has run, or may have, and only a look can tell what it is doing now. */
+static void doubt(struct watch *watch, struct watched *thread, uint64_t since_ns)
+{
+    watched_doubt(thread, watch->queue, since_ns);
+    enlist(watch, thread);
 }
 
 static void remove_thread(struct watch *watch, struct watched *thread, uint64_t time_ns)
@@ -90,7 +98,7 @@ static struct watched *add_thread(struct watch *watch, const struct record *reco
     struct watched *thread = NEW(struct watched);
     *thread = (struct watched){.pid = record->pid,
                                .tid = record->tid,
-                               .state = state,
+                               .state = watch->polls ? THREAD_BLOCKED : state,
                                .since_ns = since_ns,
                                .unsure = watch->polls,
                                .quiet = watch->scope->kind == SCOPE_SYSTEM};
@@ -117,9 +125,8 @@ static void doubt_all(struct watch *watch, const struct record *record)
 {
     watch->lost_records = true;
     MAP_FOREACH(slot, &watch->threads) {
-        watched_doubt(slot->pointer, watch->queue, record->loss.since_ns);
+        doubt(watch, slot->pointer, record->loss.since_ns);
         watched_catch_up(slot->pointer, record->time_ns);
-        enlist(watch, slot->pointer);
     }
 }
 
@@ -135,6 +142,19 @@ static void take_switch(struct watch *watch, struct watched *thread, const struc
         watched_switch(thread, watch->queue, record->switched.state, record->time_ns);
     thread->unsure = record->switched.polled;
     enlist(watch, thread);
+}
+
+static void take_sample(struct watch *watch, struct watched *thread, uint64_t time_ns)
+{
+    thread->quiet = false;
+    if (thread->state != THREAD_BLOCKED || time_ns <= thread->look_ns)
+        return;
+    if (watch->polls) {
+        doubt(watch, thread, time_ns);
+    } else { /* One that was running before it was found has had no switch to say so. */
+        thread->unsure = true;
+        watched_switch(thread, watch->queue, THREAD_RUNNING, time_ns);
+    }
 }
 
 static void take_stranger(struct watch *watch, const struct record *record)
@@ -176,13 +196,7 @@ static void observe(void *context, const struct record *record)
     } else if (record->type == RECORD_EXIT) {
         remove_thread(watch, thread, record->time_ns);
     } else if (record->type == RECORD_SAMPLE) {
-        thread->quiet = false;
-        /* One that was running before it was found has had no switch to say so. */
-        if (thread->state == THREAD_BLOCKED && record->time_ns > thread->look_ns) {
-            thread->unsure = true;
-            watched_switch(thread, watch->queue, THREAD_RUNNING, record->time_ns);
-            thread->unsure = watch->polls;
-        }
+        take_sample(watch, thread, record->time_ns);
     }
 }
 
@@ -316,47 +330,59 @@ static bool look_at_chosen(struct watch *watch, uint64_t now, uint64_t deadline_
     return true;
 }
 
-void watch_poll(struct watch *watch)
+void watch_poll(struct watch *watch, bool polls)
 {
-    watch->polls = true;
+    pthread_mutex_lock(&watch->turn);
+    queue_open(watch->queue);
+    uint64_t now = now_ns();
+    MAP_FOREACH(slot, &watch->threads) {
+        if (!watched_is_seen(slot->pointer))
+            doubt(watch, slot->pointer, now);
+    }
+    watch->polls = polls;
+    watch->has_polled = true;
+    watch->polls_owed = watch->threads.count;
+    queue_close(watch->queue);
+    pthread_mutex_unlock(&watch->turn);
 }
 
 bool watch_polls(const struct watch *watch)
 {
-    return watch->polls;
+    return watch->has_polled;
 }
 
-/* Makes a polled switch for each of the next few threads that has run since it was seen. */
+/* Ends the waits of those among the next few seen threads that have run since their looks. */
 static void poll_threads(struct watch *watch)
 {
     struct watched polled[MOST_POLLED];
     size_t count = 0;
     queue_open(watch->queue);
-    while (count < MIN(watch->threads.count, MOST_POLLED)) {
+    for (size_t i = 0; i < watch->threads.count && count < MOST_POLLED; i++) {
         struct map_slot *slot =
             map_next(&watch->threads, watch->next_slot) ?: map_next(&watch->threads, 0);
         watch->next_slot = (size_t)(slot - watch->threads.slots) + 1;
-        polled[count++] = *(struct watched *)slot->pointer;
+        watch->polls_owed -= watch->polls_owed > 0;
+        if (watched_is_seen(slot->pointer))
+            polled[count++] = *(struct watched *)slot->pointer;
     }
     queue_close(watch->queue);
-    for (const struct watched *thread = polled; thread < polled + count; thread++) {
-        if (thread->quiet ||
-            (watched_is_seen(thread) && look_turns(thread->pid, thread->tid) == thread->turns))
+    for (const struct watched *was = polled; was < polled + count; was++) {
+        if (look_turns(was->pid, was->tid) == was->turns)
             continue;
-        struct record record = {.type = RECORD_SWITCH,
-                                .pid = thread->pid,
-                                .tid = thread->tid,
-                                .time_ns = now_ns(),
-                                .switched = {THREAD_BLOCKED, true}};
         queue_open(watch->queue);
-        queue_add(watch->queue, &record, 0);
+        struct watched *thread = map_pointer(&watch->threads, was->tid);
+        if (thread && watched_is_seen(thread)) {
+            uint64_t now = now_ns();
+            watch->short_ns += now - thread->look_ns < SHORT_WAIT_NS ? now - thread->look_ns : 0;
+            doubt(watch, thread, now);
+        }
         queue_close(watch->queue);
     }
 }
 
 static uint64_t take_turn(struct watch *watch, bool last)
 {
-    if (watch->polls && !watch->resting)
+    if ((watch->polls || watch->polls_owed) && !watch->resting)
         poll_threads(watch);
     uint64_t now = now_ns();
     queue_open(watch->queue);
@@ -405,8 +431,7 @@ void watch_rest(struct watch *watch, bool resting)
     MAP_FOREACH(slot, &watch->threads) {
         struct watched *thread = slot->pointer;
         thread->since_ns = resting ? thread->since_ns : now;
-        watched_doubt(thread, watch->queue, now);
-        enlist(watch, thread);
+        doubt(watch, thread, now);
     }
     watch->resting = resting;
     watch->lost_records = true;
@@ -427,6 +452,7 @@ uint64_t watch_harvest(struct watch *watch, bool last)
         watched_report(slot->pointer, watch->queue, watch->resting ? 0 : now, last);
     watch->begun = true;
     watch->ended = last;
+    watch->has_polled = watch->polls;
     queue_close(watch->queue);
     pthread_mutex_unlock(&watch->turn);
     return now;

@@ -17,8 +17,9 @@
 struct watch *watch_create(struct queue *queue, const struct scope *scope);
 void watch_destroy(struct watch *watch);
 
-/* For an engine that has no switches to give, before any turn: the watch then looks for them. */
-void watch_poll(struct watch *watch);
+/* While an engine has no switches to give, the watch asks each thread whether it has run. */
+void watch_poll(struct watch *watch, bool polls);
+/* True if it has polled since the last harvest. */
 bool watch_polls(const struct watch *watch);
 
 /*

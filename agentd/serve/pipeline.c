@@ -160,6 +160,8 @@ static void take_record(void *context, const struct record *record)
 static void tune(struct pipeline *pipeline)
 {
     struct engine *engine = pipeline->engine;
+    if (engine->ops->tend)
+        engine->ops->tend(engine);
     struct setting current = {engine->frequency, engine->window};
     pipeline->tuner.events = pipeline->tasks.threads.count * pipeline->setup.cpus;
     struct setting wanted = tuner_advise(&pipeline->tuner, current, now_ns());
@@ -253,6 +255,7 @@ static void catch_up(struct pipeline *pipeline, enum occasion occasion)
     struct watch *watch = pipeline->setup.plan.watch;
     if (watch)
         pipeline->engine->ops->flush(pipeline->engine);
+    pipeline->waits.polls = pipeline->rows.polls || (watch && watch_polls(watch));
     uint64_t until_ns = watch ? watch_harvest(watch, occasion == AT_END) : 0;
     steering_take(pipeline->steering);
     if (pipeline->snapshot)
@@ -440,7 +443,6 @@ struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *hea
     pipeline->tuner.governs = plan->default_rate;
     pipeline->waits.metric = (uint32_t)pipeline->metrics.count - 1;
     pipeline->waits.start_ns = pipeline->start_ns;
-    pipeline->waits.polls = pipeline->rows.polls || (plan->watch && watch_polls(plan->watch));
     catch_up(pipeline, AT_START);
     return NULL;
 }

@@ -6,6 +6,8 @@
 /* How long unseen time awaits a vote, and a vote counts. */
 #define PATIENCE_NS (2 * NS_PER_S)
 #define WELL_POLLED_NS (50 * NS_PER_MS)
+/* A thread with shorter turns on a CPU blocks, even if no poll ever finds it so. */
+#define LONG_TURN_NS (100 * NS_PER_US)
 #define MOST_SITES 256
 #define MOST_SIGHTINGS 512
 /* A wait is taken to be no shorter when its vote is turned into a number of waits. */
@@ -178,8 +180,8 @@ static void send_balance(struct waits *waits, struct thread *thread, uint64_t no
         balance->unseen.count = (double)(thread->account.turns - own->turns);
         VEC_FOREACH(site, &balance->sites)
             balance->unseen.count = MAX(balance->unseen.count - (*site)->time.count, 0);
-        own->turns = thread->account.turns;
     }
+    own->turns = thread->account.turns;
     thread->account.unbalanced |= waits->ledger->paused;
     balance_reconcile(balance, &thread->account, last);
     thread->account.unbalanced = !thread->account.based;
@@ -187,7 +189,7 @@ static void send_balance(struct waits *waits, struct thread *thread, uint64_t no
     /* The kernel has yet to count a wait in the run queue that is still going on. */
     bool overdue = last || balance->unseen.begin_ns + PATIENCE_NS < now;
     if (overdue && waits->polls && !own->has_blocked &&
-        thread->account.reported_ns > WELL_POLLED_NS) {
+        thread->account.reported_ns > MAX(WELL_POLLED_NS, thread->account.turns * LONG_TURN_NS)) {
         balance->unseen.count = 0;
         stretch_add(&balance->runnable, balance->unseen);
         balance->queued_ns += (int64_t)balance->unseen.length_ns;

@@ -131,6 +131,24 @@ def test_a_ping_pong_adds_up_in_a_few_rows(sonde, workload, spawn, cpus):
     assert summary["stream_bytes"] < 5000 + 20 * summary["samples"]
 
 
+def test_a_program_that_switches_very_often_is_polled(user_sonde, workload):
+    threads, naps = workload("waits/threads.c"), workload("waits/naps.c")
+    script = f"{threads} pong 1 300000; {naps} 0.6"
+    result = user_sonde.record("--", "sh", "-c", script)
+    assert any("polled" in notice for notice in result.summary()["notices"])
+    first, second = (row for row in result.rows("threads") if row["process"] == "threads")
+    assert first["total_s"] == approx(second["total_s"], rel=0.02, abs=0.03)
+    assert first["waits"] + second["waits"] > 200000
+    assert total(result.rows("waits"), "wait_s", caller="slumber") == approx(0.3, abs=0.08)
+
+
+def test_a_program_that_switches_less_is_not(sonde, workload):
+    assert not any(
+        "polled" in notice
+        for notice in sonde.record("--", workload("waits/naps.c"), 0.4).summary()["notices"]
+    )
+
+
 def test_a_contended_mutex(sonde, workload):
     result = sonde.record("--", workload("waits/threads.c"), "mutex", 3, 1)
     (lock,) = result.rows("locks", "--thread", "mutex")

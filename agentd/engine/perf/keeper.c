@@ -3,9 +3,11 @@
 #include "agentd/host/limits.h"
 
 #include <errno.h>
+#include <linux/perf_event.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -13,6 +15,12 @@
 #include <sys/wait.h>
 
 #define ANSWER_WITHIN_MS 5000
+
+enum order {
+    ORDER_SUM,
+    ORDER_ON,
+    ORDER_OFF
+};
 
 static void sum_held(const struct keeper *keeper)
 {
@@ -22,6 +30,22 @@ static void sum_held(const struct keeper *keeper)
             continue;
         keeper->sums[kept->slot - 1].count += values[0];
         keeper->sums[kept->slot - 1].running_ns += values[1];
+    }
+}
+
+static void obey(const struct keeper *keeper, enum order order)
+{
+    if (order == ORDER_SUM) {
+        sum_held(keeper);
+        return;
+    }
+    /* Twice, since a fork that was under way may have copied an event as it was before. */
+    for (int pass = 0; pass < 2; pass++) {
+        VEC_FOREACH(kept, &keeper->held) {
+            if (kept->optional)
+                ioctl(kept->fd, order == ORDER_ON ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE,
+                      0);
+        }
     }
 }
 
@@ -36,7 +60,7 @@ static _Noreturn void hold(const struct keeper *keeper, const bool *wanted, int 
     prctl(PR_SET_NAME, "sonde-keeper");
     char byte;
     while (TEMP_FAILURE_RETRY(read(lifeline, &byte, 1)) > 0) {
-        sum_held(keeper);
+        obey(keeper, (enum order)byte);
         send(lifeline, &byte, 1, MSG_NOSIGNAL);
     }
     _exit(0);
@@ -91,7 +115,12 @@ static struct error *keep(struct keeper *keeper, struct kept kept)
 
 struct error *keeper_add(struct keeper *keeper, int fd)
 {
-    return keep(keeper, (struct kept){fd, 0});
+    return keep(keeper, (struct kept){.fd = fd});
+}
+
+struct error *keeper_add_optional(struct keeper *keeper, int fd)
+{
+    return keep(keeper, (struct kept){.fd = fd, .optional = true});
 }
 
 static size_t sums_size(const struct keeper *keeper)
@@ -106,26 +135,33 @@ struct error *keeper_add_counter(struct keeper *keeper, int fd, size_t slot)
                             MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (keeper->sums == MAP_FAILED)
         abort();
-    return keep(keeper, (struct kept){fd, (uint32_t)slot + 1});
+    return keep(keeper, (struct kept){.fd = fd, .slot = (uint32_t)slot + 1});
+}
+
+static void give_order(struct keeper *keeper, enum order order)
+{
+    obey(keeper, order);
+    VEC_FOREACH(child, &keeper->children) {
+        char byte = (char)order;
+        struct pollfd answer = {child->lifeline, POLLIN, 0};
+        keeper->silent = keeper->silent || send(child->lifeline, &byte, 1, MSG_NOSIGNAL) != 1 ||
+                         TEMP_FAILURE_RETRY(poll(&answer, 1, ANSWER_WITHIN_MS)) != 1 ||
+                         read(child->lifeline, &byte, 1) != 1;
+    }
 }
 
 const struct reading *keeper_read(struct keeper *keeper)
 {
-    if (!keeper->sums || keeper->unreadable)
+    if (!keeper->sums || keeper->silent)
         return NULL;
     memset(keeper->sums, 0, sums_size(keeper));
-    sum_held(keeper);
-    VEC_FOREACH(child, &keeper->children) {
-        char byte = 0;
-        struct pollfd answer = {child->lifeline, POLLIN, 0};
-        if (send(child->lifeline, &byte, 1, MSG_NOSIGNAL) == 1 &&
-            TEMP_FAILURE_RETRY(poll(&answer, 1, ANSWER_WITHIN_MS)) == 1 &&
-            read(child->lifeline, &byte, 1) == 1)
-            continue;
-        keeper->unreadable = true;
-        return NULL;
-    }
-    return keeper->sums;
+    give_order(keeper, ORDER_SUM);
+    return keeper->silent ? NULL : keeper->sums;
+}
+
+void keeper_turn_optional(struct keeper *keeper, bool on)
+{
+    give_order(keeper, on ? ORDER_ON : ORDER_OFF);
 }
 
 void keeper_deinit(struct keeper *keeper)

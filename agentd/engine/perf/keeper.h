@@ -18,6 +18,7 @@ struct keeper_child {
 struct kept {
     int fd;
     uint32_t slot; /* plus 1; 0 if it is never read */
+    bool optional;
 };
 
 /* How a perf event's descriptor begins when it is read. */
@@ -30,7 +31,7 @@ struct keeper {
     VEC(struct keeper_child) children;
     size_t limit;         /* how many this process holds itself; 0 for a share of RLIMIT_NOFILE */
     size_t slot_count;    /* set it before adding a counter */
-    bool unreadable;      /* a child did not answer, and could add to the sums at any moment */
+    bool silent;          /* a child did not answer, and could add to the sums at any moment */
     struct reading *sums; /* shared with the children */
 };
 
@@ -38,6 +39,9 @@ struct keeper {
 MUST_USE struct error *keeper_add(struct keeper *keeper, int fd);
 /* The same for one that is to be read. */
 MUST_USE struct error *keeper_add_counter(struct keeper *keeper, int fd, size_t slot);
+/* The same for an event that keeper_turn_optional() enables and disables, with all its copies. */
+MUST_USE struct error *keeper_add_optional(struct keeper *keeper, int fd);
+void keeper_turn_optional(struct keeper *keeper, bool on);
 /* The counters' sums by slot, until the next call. NULL if there are none or a child is silent. */
 const struct reading *keeper_read(struct keeper *keeper);
 /* Returns when all are closed. */

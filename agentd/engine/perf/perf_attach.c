@@ -72,11 +72,23 @@ static struct perf_event_attr attr_for_others(const struct attachment *attachmen
 {
     struct perf_event_attr attr = attachment->attr;
     attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 0;
-    attr.context_switch = attr.pinned = attr.exclude_idle = 0;
+    attr.pinned = attr.exclude_idle = 0;
     attr.sample_type |= PERF_SAMPLE_PERIOD;
     attr.freq = 1;
     attr.sample_freq = attachment->others_rate;
     return attr;
+}
+
+static struct error *open_switches(const struct attachment *attachment, struct perf_place place,
+                                   struct outlet *outlet)
+{
+    struct perf_event_attr attr = perf_attr_for_switches(&attachment->attr);
+    attr.disabled |= !attachment->parser->switches;
+    AUTO_CLOSE int fd = perf_open_at(&attr, place, -1);
+    if (fd < 0)
+        return error_errno("cannot open a perf event on CPU %d", place.cpu);
+    TRY(redirect(outlet, fd, NULL, NULL));
+    return keeper_add_optional(attachment->events, take_fd(&fd));
 }
 
 static struct error *open_on_cpu(struct progress *progress, uint32_t tid, size_t index)
@@ -96,6 +108,8 @@ static struct error *open_on_cpu(struct progress *progress, uint32_t tid, size_t
         note_first_event(progress, fd);
     struct outlet outlet = {attachment->parser, attachment->rings->owners[index]};
     TRY(redirect(&outlet, fd, NULL, NULL));
+    if (attachment->switches)
+        TRY(open_switches(attachment, place, &outlet));
     if (!attachment->others)
         return keeper_add(attachment->events, take_fd(&fd));
     struct event_opening opening = {attachment->events, attr_for_others(attachment), redirect,

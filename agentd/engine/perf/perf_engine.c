@@ -23,13 +23,13 @@ struct perf_engine {
     struct perf_source source;
     struct perf_rings rings;
     struct perf_parser parser;
-    const struct scope *scope;
+    const struct engine_plan *plan;
     size_t refused; /* processes in it that were out of reach from the start */
     bool wide;
     int cgroup;
     struct keeper events;
     struct event_set others;
-    struct watch *watch;
+    bool has_switches;
     pthread_t reader;
     bool reading;
     int stop_fd;
@@ -55,7 +55,7 @@ static void *read_rings(void *context)
         uint64_t sleep_ns = MIN(MAX(turn_ns, now) - now, DRAIN_EVERY_MS * NS_PER_MS);
         ppoll(fds, count + 1, &(struct timespec){.tv_nsec = (long)sleep_ns}, NULL);
         flush(&perf->engine);
-        turn_ns = watch_turn(perf->watch);
+        turn_ns = watch_turn(perf->plan->watch);
     }
     return NULL;
 }
@@ -93,15 +93,14 @@ static void set_generations(struct perf_parser *parser, struct generation previo
 static struct attachment plan_attachment(struct perf_engine *perf, uint32_t frequency,
                                          uint32_t window, struct keeper *events)
 {
-    struct attachment attachment = {perf->scope,
-                                    perf->wide,
-                                    perf->cgroup,
-                                    perf->source.attr,
-                                    &perf->rings,
-                                    &perf->parser,
-                                    events,
-                                    NULL,
-                                    0};
+    struct attachment attachment = {.scope = &perf->plan->scope,
+                                    .wide = perf->wide,
+                                    .cgroup = perf->cgroup,
+                                    .attr = perf->source.attr,
+                                    .rings = &perf->rings,
+                                    .parser = &perf->parser,
+                                    .events = events,
+                                    .switches = perf->has_switches};
     if (count_others(perf)) {
         attachment.others = &perf->others;
         attachment.others_rate = MAX(others_rate(perf, frequency) / count_others(perf), 1);
@@ -111,7 +110,6 @@ static struct attachment plan_attachment(struct perf_engine *perf, uint32_t freq
     /* A fixed period: in frequency mode each new thread would begin with a burst of samples. */
     attachment.attr.sample_period = MAX(perf->source.per_second / frequency, 1);
     attachment.attr.sample_stack_user = window;
-    attachment.attr.context_switch = perf->parser.switches;
     /*
      * Never `inherit_stat`: an exiting thread would write to the rings of other CPUs. A ring has no
      * lock for that, and a collision silences it for good.
@@ -155,13 +153,48 @@ static void retune(struct engine *engine, const id_list *pids, uint32_t frequenc
     engine->window = window;
 }
 
+/*
+ * The records are disabled and never closed. Closing would make the threads' sets of events differ,
+ * and the kernel would then stop and restart the sampling timer at every switch between them.
+ */
+static void set_switches(struct perf_engine *perf, bool on)
+{
+    if (on)
+        keeper_turn_optional(&perf->events, true);
+    flush(&perf->engine);
+    queue_open(perf->parser.queue);
+    perf_parser_set_switches(&perf->parser, on);
+    queue_close(perf->parser.queue);
+    watch_poll(perf->plan->watch, !on);
+    if (!on)
+        keeper_turn_optional(&perf->events, false);
+}
+
+static void tend(struct engine *engine)
+{
+    struct perf_engine *perf = (struct perf_engine *)engine;
+    const struct perf_parser *parser = &perf->parser;
+    queue_open(parser->queue);
+    bool due = parser->switches ? parser->budget.spent
+                                : now_ns() > parser->switches_since_ns + SWITCHES_REST_NS;
+    queue_close(parser->queue);
+    if (!perf->has_switches || !due)
+        return;
+    if (!parser->switches_since_ns)
+        engine_notice(perf->plan, "threads switch so often that their waits are polled, which "
+                                  "costs the program less and leaves the totals exact");
+    set_switches(perf, !parser->switches);
+}
+
 static void set_paused(struct engine *engine, bool paused, const id_list *pids)
 {
     struct perf_engine *perf = (struct perf_engine *)engine;
     if (paused)
         perf_pause();
     else
-        perf_resume(&perf->rings, perf->scope, pids, perf->parser.queue);
+        perf_resume(&perf->rings, &perf->plan->scope, pids, perf->parser.queue);
+    if (!paused && perf->has_switches && !perf->parser.switches)
+        keeper_turn_optional(&perf->events, false);
 }
 
 static void destroy(struct engine *engine)
@@ -186,11 +219,12 @@ static void destroy(struct engine *engine)
 static Pb__Totals *read_totals(struct engine *engine)
 {
     struct perf_engine *perf = (struct perf_engine *)engine;
-    perf->others.totals.inflated |= perf->parser.overlapping || !perf->scope->children;
+    perf->others.totals.inflated |= perf->parser.overlapping || !perf->plan->scope.children;
     return event_set_read(&perf->others, &perf->events);
 }
 
 static const struct engine_ops ops = {.flush = flush,
+                                      .tend = tend,
                                       .retune = retune,
                                       .pause = set_paused,
                                       .destroy = destroy,
@@ -242,22 +276,21 @@ static struct error *start(struct perf_engine *perf, const struct engine_plan *p
     TRY(perf_rings_init(&perf->rings, &perf->source));
     plan_others(perf, plan->events);
     describe(perf, plan);
-    perf->scope = &plan->scope;
+    perf->plan = plan;
     perf->wide = attach_can_be_wide(plan, (int)perf->rings.rings[0].cpu, &perf->cgroup);
-    perf->watch = plan->watch;
-    bool switches = perf->parser.switches = plan->watch && perf_has_switches(&perf->source);
+    perf->has_switches = plan->watch && perf_has_switches(&perf->source);
     struct attachment attachment =
         plan_attachment(perf, perf->engine.frequency, perf->engine.window, &perf->events);
     attachment.attr.disabled = attachment.attr.enable_on_exec = plan->scope.kind == SCOPE_LAUNCHED;
     perf->parser = (struct perf_parser){.source = &perf->source,
                                         .arch = arch_native(),
                                         .queue = plan->queue,
-                                        .switches = switches,
+                                        .switches = perf->has_switches,
                                         .planned = perf->others.events,
                                         .ignored_pid = perf->wide ? 0 : (uint32_t)getpid(),
                                         .current.period = attachment.attr.sample_period};
-    if (plan->watch && !switches)
-        watch_poll(plan->watch);
+    if (plan->watch && !perf->has_switches)
+        watch_poll(plan->watch, true);
     errno = pthread_create(&perf->reader, NULL, read_rings, perf);
     if (errno)
         return error_errno("cannot start a thread");

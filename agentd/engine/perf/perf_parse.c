@@ -7,6 +7,7 @@
 
 /* Throttling ends at the next scheduler tick, though a thread that slept is told later. */
 #define LONGEST_THROTTLE_NS (10 * NS_PER_MS)
+#define RECENT_RECORDS 16384
 
 static uint64_t choice_key(uint32_t tid, uint32_t metric, uint32_t cpu)
 {
@@ -158,10 +159,26 @@ static void parse_mapping(struct perf_parser *parser, struct ring_cursor *body,
 /* An exited thread's time can no longer be read, so it is added up from its turns on a CPU. */
 static void end_turn(struct perf_parser *parser, struct ring *ring, const struct record *record)
 {
-    struct map_slot *ran = ring->runner == record->tid ? map_find(&parser->ran, record->tid) : NULL;
-    if (ran && record->time_ns > ring->turn_since_ns)
-        ran->number += record->time_ns - ring->turn_since_ns;
+    uint32_t runner = ring->runner;
     ring->runner = 0;
+    if (runner != record->tid || record->time_ns <= ring->turn_since_ns ||
+        ring->turn_since_ns < parser->switches_since_ns)
+        return;
+    uint64_t length_ns = record->time_ns - ring->turn_since_ns;
+    struct map_slot *ran = map_find(&parser->ran, record->tid);
+    if (ran)
+        ran->number += length_ns;
+    switch_budget_pay(&parser->budget, record->time_ns, length_ns);
+    if (parser->budget.spent)
+        queue_hurry(parser->queue);
+}
+
+void perf_parser_set_switches(struct perf_parser *parser, bool switches)
+{
+    parser->switches = switches;
+    parser->switches_since_ns = now_ns();
+    parser->budget = (struct switch_budget){0};
+    map_deinit(&parser->ran);
 }
 
 static void follow_turns(struct perf_parser *parser, const struct ring_record *from,
@@ -171,8 +188,7 @@ static void follow_turns(struct perf_parser *parser, const struct ring_record *f
     if (type == PERF_RECORD_LOST)
         from->ring->runner = 0;
     /* A thread that was running when its events began has no switch to say so. */
-    if (!from->ring->runner && parser->switches &&
-        (type == PERF_RECORD_SAMPLE || type == PERF_RECORD_COMM)) {
+    if (!from->ring->runner && (type == PERF_RECORD_SAMPLE || type == PERF_RECORD_COMM)) {
         from->ring->runner = record->tid;
         from->ring->turn_since_ns = record->time_ns;
     }
@@ -217,7 +233,8 @@ static void parse_task(struct perf_parser *parser, struct ring_record *from, str
         record->type = RECORD_FORK;
         record->fork.parent_pid = task.parent_pid;
         record->fork.parent_tid = task.parent_tid;
-        map_put(&parser->ran, task.tid)->number = 0;
+        if (parser->switches)
+            map_put(&parser->ran, task.tid)->number = 0;
         if (parser->attaching && from->id.id >= parser->current.first_id)
             note_birth(parser, record);
     } else {
@@ -228,7 +245,7 @@ static void parse_task(struct perf_parser *parser, struct ring_record *from, str
         }
     }
     queue_add(parser->queue, record, 0);
-    if (record->type == RECORD_EXIT)
+    if (record->type == RECORD_EXIT && parser->switches)
         report_turns(parser, from->ring, record);
 }
 
@@ -284,15 +301,28 @@ static enum thread_state state_after(const struct perf_event_header *header)
     return header->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? THREAD_RUNNABLE : THREAD_BLOCKED;
 }
 
-/* The kernel counts lost records, and most of those can be switches. */
-static uint64_t lost_samples(const struct perf_parser *parser, uint64_t records, uint64_t span_ns)
+/*
+ * The kernel counts lost records. Those are samples while a ring has room for small ones, and after
+ * that the mix that the ring had lately.
+ */
+static uint64_t lost_samples(const struct ring *ring, uint64_t records)
 {
-    if (!parser->switches)
-        return records;
-    double periods =
-        (double)span_ns / 1e9 * (double)parser->source->per_second / (double)parser->current.period;
-    return MIN(records,
-               ((uint64_t)periods + 1) * (1 + (parser->planned ? parser->planned->count : 0)));
+    uint64_t lately = (uint64_t)ring->recent_samples + ring->recent_switches;
+    return ring->choked && lately ? (records * ring->recent_samples + lately - 1) / lately
+                                  : records;
+}
+
+static void note_mix(struct ring *ring, uint32_t type)
+{
+    /* Once samples are being dropped, the mix that is left is not the program's. */
+    if (ring->may_have_lost && ring->tail + LARGEST_RECORD >= ring->ahead)
+        return;
+    ring->recent_samples += type == PERF_RECORD_SAMPLE;
+    ring->recent_switches += type == PERF_RECORD_SWITCH || type == PERF_RECORD_SWITCH_CPU_WIDE;
+    if (ring->recent_samples + ring->recent_switches > RECENT_RECORDS) {
+        ring->recent_samples /= 2;
+        ring->recent_switches /= 2;
+    }
 }
 
 void perf_parse(void *context, struct ring_record *from)
@@ -303,7 +333,9 @@ void perf_parse(void *context, struct ring_record *from)
         .pid = from->id.pid, .tid = from->id.tid, .time_ns = from->id.time + offset};
     if (record.pid == parser->ignored_pid && from->header.type != PERF_RECORD_LOST)
         return;
-    follow_turns(parser, from, &record);
+    if (parser->switches)
+        follow_turns(parser, from, &record);
+    note_mix(from->ring, from->header.type);
     switch (from->header.type) {
     case PERF_RECORD_SAMPLE:
         parse_sample(parser, from, &record);
@@ -313,7 +345,8 @@ void perf_parse(void *context, struct ring_record *from)
         record.type = RECORD_SWITCH;
         record.switched.state = state_after(&from->header);
         record.switched.polled = false;
-        queue_add(parser->queue, &record, 0);
+        if (parser->switches)
+            queue_add(parser->queue, &record, 0);
         break;
     case PERF_RECORD_MMAP2:
         parse_mapping(parser, &from->body, &record);
@@ -329,8 +362,7 @@ void perf_parse(void *context, struct ring_record *from)
         ring_skip(&from->body, sizeof(uint64_t)); /* the id */
         from->ring->may_have_lost = false;
         add_loss(parser, &record, PB__LOSS_CAUSE__LOSS_CAUSE_RING,
-                 lost_samples(parser, ring_u64(&from->body), from->id.time - from->ring->last_time),
-                 from->ring->last_time + offset);
+                 lost_samples(from->ring, ring_u64(&from->body)), from->ring->last_time + offset);
         break;
     case PERF_RECORD_THROTTLE:
         if (!map_find(&parser->events, from->id.id))
@@ -344,8 +376,9 @@ void perf_parse(void *context, struct ring_record *from)
         break;
     }
     /* A loss is reported only by the ring's next record, and there may never be one. */
-    const struct ring *ring = from->ring;
-    if (ring->brimful && ring->tail + from->header.size == ring->ahead)
+    struct ring *ring = from->ring;
+    ring->choked = ring->brimful && ring->tail + from->header.size == ring->ahead;
+    if (ring->choked)
         add_loss(parser, &record, PB__LOSS_CAUSE__LOSS_CAUSE_RING, 0, record.time_ns);
 }
 

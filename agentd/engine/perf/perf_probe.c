@@ -195,10 +195,29 @@ struct error *perf_probe(uint32_t type, uint64_t config, struct perf_source *sou
                                : probe_on(-1, type, config, source);
 }
 
+struct perf_event_attr perf_attr_for_switches(const struct perf_event_attr *beside)
+{
+    return (struct perf_event_attr){
+        .size = sizeof(struct perf_event_attr),
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_CPU_CLOCK, /* a dummy event would add a PMU to every switch */
+        .sample_type = RING_SAMPLE_ID,
+        .sample_id_all = 1,
+        .context_switch = 1,
+        .exclude_kernel = 1,
+        .exclude_hv = 1,
+        .disabled = beside->disabled,
+        .enable_on_exec = beside->enable_on_exec,
+        .inherit = beside->inherit,
+        .use_clockid = beside->use_clockid,
+        .clockid = beside->clockid,
+    };
+}
+
 bool perf_has_switches(const struct perf_source *source)
 {
-    struct perf_event_attr attr = source->attr;
-    attr.disabled = attr.context_switch = 1;
+    struct perf_event_attr attr = perf_attr_for_switches(&source->attr);
+    attr.disabled = 1;
     AUTO_CLOSE int fd = attr.use_clockid ? perf_open(&attr, 0, -1) : -1;
     return fd >= 0;
 }

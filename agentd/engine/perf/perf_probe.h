@@ -32,3 +32,5 @@ int perf_open_at(const struct perf_event_attr *attr, struct perf_place place, in
 int perf_open(const struct perf_event_attr *attr, uint32_t tid, int cpu);
 /* All that runs on a CPU, within the cgroup open at `cgroup` unless that is -1. */
 struct perf_place perf_place_wide(int cgroup, int cpu);
+/* An event that gives nothing but switch records, so that those can be turned off by themselves. */
+struct perf_event_attr perf_attr_for_switches(const struct perf_event_attr *beside);

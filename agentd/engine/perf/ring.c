@@ -1,6 +1,5 @@
 #include "agentd/engine/perf/ring.h"
 
-#define LARGEST_RECORD UINT16_MAX
 #define USUAL_MAPPING 1024
 #define CACHE_LINE 64
 #define PREFETCH 384

@@ -9,6 +9,8 @@
 #include <linux/perf_event.h>
 #include <string.h>
 
+#define LARGEST_RECORD UINT16_MAX
+
 struct ring {
     struct perf_event_mmap_page *control;
     const uint8_t *data;
@@ -19,7 +21,11 @@ struct ring {
     bool may_have_lost;  /* it was found full, and the kernel has not reported a loss since */
     bool brimful;        /* this merge found no room in it even for a mapping's record */
     uint64_t due, ahead; /* the head at a merge's first and second look */
-    uint32_t runner;     /* the thread that is known to be on its CPU, or 0 */
+
+    /* Kept by the parser. */
+    bool choked; /* the last record was the one that filled it to the brim */
+    uint32_t recent_samples, recent_switches;
+    uint32_t runner; /* the thread that is known to be on its CPU, or 0 */
     uint64_t turn_since_ns;
 };
 

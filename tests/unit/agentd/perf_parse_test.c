@@ -126,6 +126,7 @@ static void add_switch(struct bench *bench, uint64_t time, uint16_t misc)
 static void an_exited_thread_has_the_time_of_its_turns_once(void **state)
 {
     uint32_t task[6] = {7, 1, 7, 1};
+    ((struct bench *)*state)->parser.switches = true;
     add(*state, PERF_RECORD_FORK, 1, 1, task, sizeof(task));
     add_switch(*state, 10, 0);
     add_switch(*state, 30, PERF_RECORD_MISC_SWITCH_OUT);
@@ -159,6 +160,40 @@ static void losses_are_counted_and_placed(void **state)
     add(*state, PERF_RECORD_THROTTLE, 1, NS_PER_MS, NULL, 0);
     add(*state, PERF_RECORD_UNTHROTTLE, 1, 4 * NS_PER_MS, NULL, 0);
     assert_int_equal(consume(*state)->lost, 45);
+}
+
+static void switches_that_a_full_ring_drops_are_not_samples(void **state)
+{
+    struct bench *bench = *state;
+    for (uint64_t time = 1; time <= 100; time++) {
+        if (time % 10)
+            add(bench, PERF_RECORD_SWITCH, 1, time, NULL, 0);
+        else
+            add_sample(bench, 1, time, 8, 8);
+    }
+    uint64_t lost[] = {1, 500};
+    bench->ring.choked = true;
+    add(bench, PERF_RECORD_LOST, 1, 900, lost, sizeof(lost));
+    assert_int_equal(consume(bench)->lost, 50);
+}
+
+/* Pays for turns at that rate, which take half of the time. */
+static bool overspends(struct switch_budget *budget, uint64_t per_second, uint64_t from_ms,
+                       uint64_t to_ms)
+{
+    uint64_t step = NS_PER_S / per_second;
+    for (uint64_t time = from_ms * NS_PER_MS; time < to_ms * NS_PER_MS; time += step)
+        switch_budget_pay(budget, time, step / 2);
+    return budget->spent;
+}
+
+static void only_lasting_bustle_spends_the_budget_for_switches(void **unused)
+{
+    assert_true(overspends(&(struct switch_budget){0}, 50000, 1000, 1100));
+    struct switch_budget budget = {0};
+    assert_false(overspends(&budget, 5000, 1000, 60000));
+    assert_false(overspends(&budget, 50000, 60000, 60500));
+    assert_true(overspends(&budget, 50000, 60500, 62000));
 }
 
 static void a_full_queue_sheds_samples_and_counts_them(void **state)
@@ -229,6 +264,8 @@ int main(void)
         TEST(an_exited_thread_has_the_time_of_its_turns_once),
         TEST(a_partial_inheritance_is_passed_on),
         TEST(losses_are_counted_and_placed),
+        TEST(switches_that_a_full_ring_drops_are_not_samples),
+        TEST(only_lasting_bustle_spends_the_budget_for_switches),
         TEST(an_event_is_weighed_by_its_own_period_and_scale),
         TEST(a_load_has_its_latency_and_source),
         TEST(a_full_queue_sheds_samples_and_counts_them),
