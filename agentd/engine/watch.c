@@ -59,9 +59,8 @@ struct watch {
     uint64_t complete_ns; /* the last turn that passed over nobody */
     uint64_t last_turn_ns, lively_until_ns;
     unsigned seed;
-    bool polls, has_polled; /* set with the queue open too */
-    size_t next_slot;       /* where polling has got to */
-    size_t polls_owed; /* a last round, for those that ran just before the switches came back */
+    bool polls;       /* set with the queue open too */
+    size_t next_slot; /* where polling has got to */
     watched_list chosen;
     uint8_t stack[STACK_ROOM];
 };
@@ -330,7 +329,7 @@ static bool look_at_chosen(struct watch *watch, uint64_t now, uint64_t deadline_
     return true;
 }
 
-void watch_poll(struct watch *watch, bool polls)
+void watch_poll(struct watch *watch)
 {
     pthread_mutex_lock(&watch->turn);
     queue_open(watch->queue);
@@ -339,16 +338,14 @@ void watch_poll(struct watch *watch, bool polls)
         if (!watched_is_seen(slot->pointer))
             doubt(watch, slot->pointer, now);
     }
-    watch->polls = polls;
-    watch->has_polled = true;
-    watch->polls_owed = watch->threads.count;
+    watch->polls = true;
     queue_close(watch->queue);
     pthread_mutex_unlock(&watch->turn);
 }
 
 bool watch_polls(const struct watch *watch)
 {
-    return watch->has_polled;
+    return watch->polls;
 }
 
 /* Ends the waits of those among the next few seen threads that have run since their looks. */
@@ -361,7 +358,6 @@ static void poll_threads(struct watch *watch)
         struct map_slot *slot =
             map_next(&watch->threads, watch->next_slot) ?: map_next(&watch->threads, 0);
         watch->next_slot = (size_t)(slot - watch->threads.slots) + 1;
-        watch->polls_owed -= watch->polls_owed > 0;
         if (watched_is_seen(slot->pointer))
             polled[count++] = *(struct watched *)slot->pointer;
     }
@@ -382,7 +378,7 @@ static void poll_threads(struct watch *watch)
 
 static uint64_t take_turn(struct watch *watch, bool last)
 {
-    if ((watch->polls || watch->polls_owed) && !watch->resting)
+    if (watch->polls && !watch->resting)
         poll_threads(watch);
     uint64_t now = now_ns();
     queue_open(watch->queue);
@@ -452,7 +448,6 @@ uint64_t watch_harvest(struct watch *watch, bool last)
         watched_report(slot->pointer, watch->queue, watch->resting ? 0 : now, last);
     watch->begun = true;
     watch->ended = last;
-    watch->has_polled = watch->polls;
     queue_close(watch->queue);
     pthread_mutex_unlock(&watch->turn);
     return now;

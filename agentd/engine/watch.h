@@ -17,9 +17,8 @@
 struct watch *watch_create(struct queue *queue, const struct scope *scope);
 void watch_destroy(struct watch *watch);
 
-/* While an engine has no switches to give, the watch asks each thread whether it has run. */
-void watch_poll(struct watch *watch, bool polls);
-/* True if it has polled since the last harvest. */
+/* For an engine that gives no more switches: the watch then asks each thread whether it has run. */
+void watch_poll(struct watch *watch);
 bool watch_polls(const struct watch *watch);
 
 /*

@@ -18,8 +18,8 @@
 
 enum order {
     ORDER_SUM,
-    ORDER_ON,
-    ORDER_OFF
+    ORDER_DISABLE,
+    ORDER_CLOSE
 };
 
 static void sum_held(const struct keeper *keeper)
@@ -33,25 +33,28 @@ static void sum_held(const struct keeper *keeper)
     }
 }
 
-static void obey(const struct keeper *keeper, enum order order)
+static void obey(struct keeper *keeper, enum order order)
 {
     if (order == ORDER_SUM) {
         sum_held(keeper);
         return;
     }
-    /* Twice, since a fork that was under way may have copied an event as it was before. */
-    for (int pass = 0; pass < 2; pass++) {
-        VEC_FOREACH(kept, &keeper->held) {
-            if (kept->optional)
-                ioctl(kept->fd, order == ORDER_ON ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE,
-                      0);
+    size_t count = 0;
+    VEC_FOREACH(kept, &keeper->held) {
+        if (kept->optional && order == ORDER_CLOSE) {
+            close(kept->fd);
+            continue;
         }
+        /* Twice, since a fork that was under way may have copied the event as it was before. */
+        for (int pass = 0; kept->optional && pass < 2; pass++)
+            ioctl(kept->fd, PERF_EVENT_IOC_DISABLE, 0);
+        keeper->held.items[count++] = *kept;
     }
+    keeper->held.count = count;
 }
 
 /* The agent has threads, so only plain system calls are safe here. */
-static _Noreturn void hold(const struct keeper *keeper, const bool *wanted, int fd_limit,
-                           int lifeline)
+static _Noreturn void hold(struct keeper *keeper, const bool *wanted, int fd_limit, int lifeline)
 {
     for (int fd = 0; fd < fd_limit; fd++) {
         if (!wanted[fd])
@@ -159,9 +162,9 @@ const struct reading *keeper_read(struct keeper *keeper)
     return keeper->silent ? NULL : keeper->sums;
 }
 
-void keeper_turn_optional(struct keeper *keeper, bool on)
+void keeper_silence_optional(struct keeper *keeper, bool for_good)
 {
-    give_order(keeper, on ? ORDER_ON : ORDER_OFF);
+    give_order(keeper, for_good ? ORDER_CLOSE : ORDER_DISABLE);
 }
 
 void keeper_deinit(struct keeper *keeper)

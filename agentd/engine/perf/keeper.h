@@ -39,9 +39,10 @@ struct keeper {
 MUST_USE struct error *keeper_add(struct keeper *keeper, int fd);
 /* The same for one that is to be read. */
 MUST_USE struct error *keeper_add_counter(struct keeper *keeper, int fd, size_t slot);
-/* The same for an event that keeper_turn_optional() enables and disables, with all its copies. */
+/* The same for an event that can be done without. */
 MUST_USE struct error *keeper_add_optional(struct keeper *keeper, int fd);
-void keeper_turn_optional(struct keeper *keeper, bool on);
+/* Disables those events, or closes them `for_good`. */
+void keeper_silence_optional(struct keeper *keeper, bool for_good);
 /* The counters' sums by slot, until the next call. NULL if there are none or a child is silent. */
 const struct reading *keeper_read(struct keeper *keeper);
 /* Returns when all are closed. */

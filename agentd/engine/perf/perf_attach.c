@@ -83,7 +83,6 @@ static struct error *open_switches(const struct attachment *attachment, struct p
                                    struct outlet *outlet)
 {
     struct perf_event_attr attr = perf_attr_for_switches(&attachment->attr);
-    attr.disabled |= !attachment->parser->switches;
     AUTO_CLOSE int fd = perf_open_at(&attr, place, -1);
     if (fd < 0)
         return error_errno("cannot open a perf event on CPU %d", place.cpu);
@@ -108,7 +107,7 @@ static struct error *open_on_cpu(struct progress *progress, uint32_t tid, size_t
         note_first_event(progress, fd);
     struct outlet outlet = {attachment->parser, attachment->rings->owners[index]};
     TRY(redirect(&outlet, fd, NULL, NULL));
-    if (attachment->switches)
+    if (attachment->parser->switches)
         TRY(open_switches(attachment, place, &outlet));
     if (!attachment->others)
         return keeper_add(attachment->events, take_fd(&fd));

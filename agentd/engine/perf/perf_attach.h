@@ -20,7 +20,6 @@ struct attachment {
     struct keeper *events;
     struct event_set *others; /* the events beside CPU time, or NULL */
     uint32_t others_rate;     /* in hertz, for each */
-    bool switches;            /* an event for those too, which is on if the parser takes them */
 };
 
 /*

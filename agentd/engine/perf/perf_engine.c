@@ -16,6 +16,7 @@
 #define LEAST_SLACK_MS 7
 /* Other events share this many times the rate of CPU time, at most. */
 #define OTHERS_RATE_FACTOR 3
+#define FEW_CPUS 8
 #define MAX_RATE_PATH "/proc/sys/kernel/perf_event_max_sample_rate"
 
 struct perf_engine {
@@ -29,7 +30,6 @@ struct perf_engine {
     int cgroup;
     struct keeper events;
     struct event_set others;
-    bool has_switches;
     pthread_t reader;
     bool reading;
     int stop_fd;
@@ -99,8 +99,7 @@ static struct attachment plan_attachment(struct perf_engine *perf, uint32_t freq
                                     .attr = perf->source.attr,
                                     .rings = &perf->rings,
                                     .parser = &perf->parser,
-                                    .events = events,
-                                    .switches = perf->has_switches};
+                                    .events = events};
     if (count_others(perf)) {
         attachment.others = &perf->others;
         attachment.others_rate = MAX(others_rate(perf, frequency) / count_others(perf), 1);
@@ -154,36 +153,32 @@ static void retune(struct engine *engine, const id_list *pids, uint32_t frequenc
 }
 
 /*
- * The records are disabled and never closed. Closing would make the threads' sets of events differ,
- * and the kernel would then stop and restart the sampling timer at every switch between them.
+ * Even a disabled event makes each switch walk the thread's events, of which every CPU has some.
+ * But a launched command's threads trade one set of events at a switch, and after a close the first
+ * of them would have the sampling timer stopped and restarted. With few CPUs that costs more.
  */
-static void set_switches(struct perf_engine *perf, bool on)
+static void silence_switches(struct perf_engine *perf)
 {
-    if (on)
-        keeper_turn_optional(&perf->events, true);
-    flush(&perf->engine);
-    queue_open(perf->parser.queue);
-    perf_parser_set_switches(&perf->parser, on);
-    queue_close(perf->parser.queue);
-    watch_poll(perf->plan->watch, !on);
-    if (!on)
-        keeper_turn_optional(&perf->events, false);
+    keeper_silence_optional(&perf->events, perf->plan->scope.kind != SCOPE_LAUNCHED ||
+                                               perf->rings.count > FEW_CPUS);
 }
 
 static void tend(struct engine *engine)
 {
     struct perf_engine *perf = (struct perf_engine *)engine;
-    const struct perf_parser *parser = &perf->parser;
+    struct perf_parser *parser = &perf->parser;
     queue_open(parser->queue);
-    bool due = parser->switches ? parser->budget.spent
-                                : now_ns() > parser->switches_since_ns + SWITCHES_REST_NS;
+    bool spent = parser->switches && parser->budget.spent;
+    parser->switches &= !spent;
     queue_close(parser->queue);
-    if (!perf->has_switches || !due)
+    if (!spent)
         return;
-    if (!parser->switches_since_ns)
-        engine_notice(perf->plan, "threads switch so often that their waits are polled, which "
-                                  "costs the program less and leaves the totals exact");
-    set_switches(perf, !parser->switches);
+    watch_poll(perf->plan->watch);
+    silence_switches(perf);
+    engine_notice(perf->plan,
+                  "threads switch so often that their waits are polled from %.1f s on, which costs "
+                  "the program less and leaves the totals exact",
+                  (double)(now_ns() - engine->start_ns) / 1e9);
 }
 
 static void set_paused(struct engine *engine, bool paused, const id_list *pids)
@@ -193,8 +188,8 @@ static void set_paused(struct engine *engine, bool paused, const id_list *pids)
         perf_pause();
     else
         perf_resume(&perf->rings, &perf->plan->scope, pids, perf->parser.queue);
-    if (!paused && perf->has_switches && !perf->parser.switches)
-        keeper_turn_optional(&perf->events, false);
+    if (!paused && !perf->parser.switches)
+        silence_switches(perf);
 }
 
 static void destroy(struct engine *engine)
@@ -278,19 +273,19 @@ static struct error *start(struct perf_engine *perf, const struct engine_plan *p
     describe(perf, plan);
     perf->plan = plan;
     perf->wide = attach_can_be_wide(plan, (int)perf->rings.rings[0].cpu, &perf->cgroup);
-    perf->has_switches = plan->watch && perf_has_switches(&perf->source);
+    bool switches = plan->watch && perf_has_switches(&perf->source);
     struct attachment attachment =
         plan_attachment(perf, perf->engine.frequency, perf->engine.window, &perf->events);
     attachment.attr.disabled = attachment.attr.enable_on_exec = plan->scope.kind == SCOPE_LAUNCHED;
     perf->parser = (struct perf_parser){.source = &perf->source,
                                         .arch = arch_native(),
                                         .queue = plan->queue,
-                                        .switches = perf->has_switches,
+                                        .switches = switches,
                                         .planned = perf->others.events,
                                         .ignored_pid = perf->wide ? 0 : (uint32_t)getpid(),
                                         .current.period = attachment.attr.sample_period};
-    if (plan->watch && !perf->has_switches)
-        watch_poll(plan->watch, true);
+    if (plan->watch && !switches)
+        watch_poll(plan->watch);
     errno = pthread_create(&perf->reader, NULL, read_rings, perf);
     if (errno)
         return error_errno("cannot start a thread");

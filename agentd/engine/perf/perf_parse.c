@@ -161,8 +161,7 @@ static void end_turn(struct perf_parser *parser, struct ring *ring, const struct
 {
     uint32_t runner = ring->runner;
     ring->runner = 0;
-    if (runner != record->tid || record->time_ns <= ring->turn_since_ns ||
-        ring->turn_since_ns < parser->switches_since_ns)
+    if (runner != record->tid || record->time_ns <= ring->turn_since_ns)
         return;
     uint64_t length_ns = record->time_ns - ring->turn_since_ns;
     struct map_slot *ran = map_find(&parser->ran, record->tid);
@@ -171,14 +170,6 @@ static void end_turn(struct perf_parser *parser, struct ring *ring, const struct
     switch_budget_pay(&parser->budget, record->time_ns, length_ns);
     if (parser->budget.spent)
         queue_hurry(parser->queue);
-}
-
-void perf_parser_set_switches(struct perf_parser *parser, bool switches)
-{
-    parser->switches = switches;
-    parser->switches_since_ns = now_ns();
-    parser->budget = (struct switch_budget){0};
-    map_deinit(&parser->ran);
 }
 
 static void follow_turns(struct perf_parser *parser, const struct ring_record *from,

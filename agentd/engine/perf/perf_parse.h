@@ -26,8 +26,7 @@ struct perf_parser {
     struct queue *queue;
     uint32_t ignored_pid; /* the agent's own, or 0 for the idle task where whole CPUs are sampled */
     struct generation current, previous;
-    bool switches;              /* the rings have those too, for now */
-    uint64_t switches_since_ns; /* when that last changed */
+    bool switches; /* the rings have those too, until the budget is spent */
     struct switch_budget budget;
 
     /* While attaching: when each thread that inherited the current generation was created. */
@@ -49,8 +48,6 @@ void perf_parse(void *parser, struct ring_record *record);
 /* Samples with that id are of this event, which is one of `planned`. The queue must be open. */
 void perf_parser_expect(struct perf_parser *parser, uint64_t id, const struct named_event *event,
                         const struct event_code *code);
-/* The switch records are being turned on or off. The queue must be open. */
-void perf_parser_set_switches(struct perf_parser *parser, bool switches);
 /* Forgets the ids of generations before the previous one. */
 void perf_parser_prune(struct perf_parser *parser);
 void perf_parser_deinit(struct perf_parser *parser);

@@ -11,8 +11,6 @@
 #define TURN_PRICE_NS (120 * NS_PER_US)
 #define MOST_SAVED_NS (5 * NS_PER_S)
 #define MOST_OWED_NS (250 * NS_PER_MS)
-/* How long the records stay off before they get another try. */
-#define SWITCHES_REST_NS (10 * NS_PER_S)
 
 struct switch_budget {
     uint64_t paid_ns; /* the time at which the turns so far will have been paid for */
