@@ -11,6 +11,7 @@
 #define SONDE_VERSION "0.1.0"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define MUST_USE __attribute__((warn_unused_result))

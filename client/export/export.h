@@ -10,6 +10,7 @@ struct export_job {
     const struct result *result;
     const struct query *query;
     const struct selection *selection; /* the query's */
+    const char *service;               /* pprof's label; NULL for each process's name */
     FILE *out;                         /* the caller checks it for errors */
 };
 
@@ -20,3 +21,10 @@ typedef struct error *export_fn(const struct export_job *job);
  * lines, and the numbers add up to the total. An event's are counts.
  */
 MUST_USE export_fn export_folded;
+/* docs/exports.md describes these. */
+MUST_USE export_fn export_pprof, export_firefox, export_trace, export_svg, export_csv, export_json;
+
+typedef struct error *interval_fn(void *context, uint64_t begin_unix_s, GBytes *file);
+/* A pprof file for each interval of the targets' clocks that has samples. It leaves `out` alone. */
+MUST_USE struct error *export_pprof_intervals(const struct export_job *job, uint64_t interval_s,
+                                              interval_fn *each, void *context);

@@ -147,13 +147,7 @@ static uint32_t special_call(struct builder *builder, uint32_t node)
 static void add_calls(struct builder *builder, const struct selection *selection)
 {
     __auto_type nodes = &builder->query->profile->nodes;
-    uint32_t *call_of = builder->call_of;
-    VEC_FOREACH(stack, &selection->stacks)
-        call_of[stack->node] = true;
-    for (size_t id = nodes->count - 1; id >= NODE_FIRST_FRAME; id--) {
-        if (nodes->items[id].parent != PB__STACK_END__STACK_END_WHOLE)
-            call_of[nodes->items[id].parent] |= call_of[id];
-    }
+    uint32_t *call_of = builder->call_of = selection_nodes(selection, builder->query->profile);
     for (uint32_t id = 0; id < nodes->count; id++) {
         const struct node *node = &nodes->items[id];
         if (call_of[id] && id < NODE_FIRST_FRAME)
@@ -176,8 +170,7 @@ void call_tree_init(struct call_tree *tree, const struct query *query,
         .grouping = grouping,
         .kin = module_kin(query->profile),
         .twin = module_twins(query->profile),
-        .first_step = xcalloc(query->profile->locations.count, sizeof(*builder.first_step)),
-        .call_of = xcalloc(query->profile->nodes.count, sizeof(*builder.call_of))};
+        .first_step = xcalloc(query->profile->locations.count, sizeof(*builder.first_step))};
     add_calls(&builder, selection);
 
     struct call *calls = tree->calls.items;

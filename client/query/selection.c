@@ -294,6 +294,8 @@ struct error *selection_init(struct selection *selection, const struct query *qu
     *selection = (struct selection){.metric = query->filter->metric ?: "cpu"};
     size_t first, last;
     TRY(find_metric(profile, selection->metric, &first, &last));
+    selection->first_metric = first;
+    selection->last_metric = last;
     selection->in_seconds = last < METRIC_FIRST_EVENT;
 
     AUTO(tally_deinit) struct tally tally = {.filter = query->filter};
@@ -323,10 +325,15 @@ void selection_each(const struct query *query, size_t metric, sample_part_fn *ea
             continue;
         struct sample_part part = {.sample = sample,
                                    .node = own ? own[sample->node] : sample->node,
-                                   .weight = sample->weight * share};
+                                   .weight = sample->weight * share,
+                                   .begin_us =
+                                       MAX((uint64_t)sample->time_us, query->filter->begin_us)};
         if (metric == METRIC_WAIT) {
             part.cause = &profile->causes.items[wait_of(profile, sample)->cause];
             part.waits = wait_of(profile, sample)->count * share;
+            part.length_us = MIN(sample->time_us + wait_of(profile, sample)->span_us,
+                                 query->filter->end_us ?: UINT64_MAX) -
+                             part.begin_us;
         }
         each(context, &part);
     }
@@ -365,6 +372,18 @@ struct error *selection_spread(const struct query *query, const struct steps *st
     for (size_t metric = first; metric <= last; metric++)
         selection_each(query, metric, spread_part, &spreading);
     return NULL;
+}
+
+uint32_t *selection_nodes(const struct selection *selection, const struct profile *profile)
+{
+    uint32_t *used = xcalloc(profile->nodes.count, sizeof(*used));
+    VEC_FOREACH(stack, &selection->stacks)
+        used[stack->node] = true;
+    for (size_t id = profile->nodes.count - 1; id >= NODE_FIRST_FRAME; id--) {
+        if (profile->nodes.items[id].parent != PB__STACK_END__STACK_END_WHOLE)
+            used[profile->nodes.items[id].parent] |= used[id];
+    }
+    return used;
 }
 
 void selection_deinit(struct selection *selection)

@@ -49,12 +49,15 @@ struct selection {
     double total;
     uint64_t samples;
     const char *metric;
+    size_t first_metric, last_metric; /* the profile's that it stands for */
     bool in_seconds;
 };
 
 /* Fails if the profile has no such metric. */
 MUST_USE struct error *selection_init(struct selection *selection, const struct query *query);
 void selection_deinit(struct selection *selection);
+/* For each node, 1 if it is on a selected stack and else 0. For free(). */
+uint32_t *selection_nodes(const struct selection *selection, const struct profile *profile);
 
 /* As much of a sample as is within the filter's window. */
 struct sample_part {
@@ -63,6 +66,7 @@ struct sample_part {
     double weight;
     const struct cause *cause; /* NULL unless it is a wait */
     double waits;
+    uint64_t begin_us, length_us; /* the time that a wait is spread over; else the length is 0 */
 };
 
 typedef void sample_part_fn(void *context, const struct sample_part *part);

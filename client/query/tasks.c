@@ -4,7 +4,6 @@
 
 #define SORT(vec, compare)                                                                         \
     ((vec)->count ? qsort((vec)->items, (vec)->count, sizeof(*(vec)->items), compare) : (void)0)
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* A listed instance, or a tally of some that have about one length. */
 struct chosen {
@@ -101,6 +100,17 @@ static struct error *choose(struct choice *choice, const struct query *query, bo
     SORT(&choice->items, compare_chosen);
     if (filter->slowest)
         keep_slowest(choice, filter->slowest);
+    return NULL;
+}
+
+struct error *tasks_each(const struct query *query, task_instance_fn *each, void *context)
+{
+    AUTO(choice_deinit) struct choice choice = {0};
+    TRY(choose(&choice, query, false));
+    VEC_FOREACH(item, &choice.items) {
+        if (item->instance)
+            each(context, item->instance);
+    }
     return NULL;
 }
 

@@ -19,6 +19,10 @@ struct task_totals {
 MUST_USE struct error *task_totals_init(struct task_totals *totals, const struct query *query);
 void task_totals_deinit(struct task_totals *totals);
 
+typedef void task_instance_fn(void *context, const struct task_instance *instance);
+/* The listed ones among those instances. */
+MUST_USE struct error *tasks_each(const struct query *query, task_instance_fn *each, void *context);
+
 /* The times when each thread was in a chosen instance. A frame holds all of its process. */
 struct task_cover {
     const struct profile *profile; /* NULL if the filter does not ask for tasks */

@@ -37,7 +37,7 @@ static void append_string(GString *line, enum format format, const char *text)
 }
 
 /* printf would take most of the time of a large report. */
-static void append_digits(GString *line, uint64_t number, size_t places)
+void append_digits(GString *line, uint64_t number, size_t places)
 {
     char digits[32], *at = digits + sizeof(digits);
     for (size_t place = 0; number || place <= places; place++, number /= 10) {

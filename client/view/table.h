@@ -62,3 +62,6 @@ struct table table_begin(FILE *out, enum format format, const struct column *col
 /* A cell for each column. */
 void table_add(struct table *table, const struct cell *cells);
 void table_end(struct table *table);
+
+/* `number` divided by 10 to the power of `places`, much more quickly than by printf. */
+void append_digits(GString *line, uint64_t number, size_t places);
