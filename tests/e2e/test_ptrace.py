@@ -24,7 +24,7 @@ def split_of(folded, first, second):
 
 
 def test_a_known_split(user_sonde, workload):
-    result = user_sonde.record(*PTRACE, "--", workload("split.c"), 4)
+    result = user_sonde.record(*PTRACE, "-F", 999, "--", workload("split.c"), 4)
     summary, folded = result.summary(), result.folded()
     assert summary["engine"] == "ptrace"
     assert summary["complete_stacks"] > 0.99
@@ -170,6 +170,7 @@ def test_the_program_outlives_an_agent_in_mid_sample(sonde, workload, spawn, kil
             session.kill()
 
 
+@pytest.mark.exclusive
 def test_a_setuid_helper_keeps_its_privileges(user_sonde, workload, public_path):
     program = workload("engines/privileged.c")
     helper = shutil.copy(program, public_path)
@@ -178,6 +179,7 @@ def test_a_setuid_helper_keeps_its_privileges(user_sonde, workload, public_path)
     assert result.recording.stdout == "0 failed\n"
 
 
+@pytest.mark.exclusive
 def test_leak_sanitizer_still_reports(user_sonde, workload):
     program = workload("split.c", "-fsanitize=leak")
     script = f"for i in $(seq 40); do {program} 0.005 || exit 1; done; exit 7"
