@@ -21,8 +21,8 @@ static struct error *prove(struct checkup *checkup, struct result *result, struc
     const struct profile *profile = &reading->profile;
     TRY(profile_load(result, &reading->profile));
     checkup->engine = profile->streams.items[0].header->engine;
-    checkup->notices = profile->notices.items;
-    checkup->notice_count = profile->notices.count;
+    checkup->notices = profile->streams.items[0].notices.items;
+    checkup->notice_count = profile->streams.items[0].notices.count;
     if (g_str_equal(checkup->engine, "proc"))
         return error_new("no engine may take samples, so a recording has only the threads' times");
     TRY(names_finalize(result, profile, &(struct finalize_options){0}, &reading->names));

@@ -10,7 +10,7 @@ struct builder {
     struct call_tree *tree;
     const struct query *query;
     enum grouping grouping;
-    struct map frames, calls;
+    struct map frames, calls, files, lines;
     VEC(struct step) steps;
     uint32_t *kin, *twin; /* by module: see module_kin() and module_twins() */
     uint32_t *first_step; /* by location, plus 1 */
@@ -21,6 +21,8 @@ static void builder_deinit(struct builder *builder)
 {
     map_deinit(&builder->frames);
     map_deinit(&builder->calls);
+    map_deinit(&builder->files);
+    map_deinit(&builder->lines);
     VEC_DEINIT(&builder->steps);
     free(builder->kin);
     free(builder->twin);
@@ -75,17 +77,33 @@ static uint32_t frame_for(struct builder *builder, uint64_t key, struct frame fr
     return (uint32_t)slot->number - 1;
 }
 
-static uint32_t call_for(struct builder *builder, uint32_t parent, struct step step)
+uint32_t call_list_add(call_list *calls, struct map *known, uint32_t parent, uint32_t frame,
+                       bool inlined)
 {
-    __auto_type calls = &builder->tree->calls;
-    struct map_slot *slot = map_put(&builder->calls, (uint64_t)parent << 32 | step.frame);
+    struct map_slot *slot = map_put(known, (uint64_t)parent << 32 | frame);
     if (!slot->number) {
         slot->number = calls->count;
-        VEC_PUSH(calls, {.parent = parent, .frame = step.frame & INT32_MAX, .inlined = true});
-    }
-    if (!step.inlined)
+        VEC_PUSH(calls, {.parent = parent, .frame = frame & INT32_MAX, .inlined = inlined});
+    } else if (!inlined) {
         calls->items[slot->number].inlined = false;
+    }
     return (uint32_t)slot->number;
+}
+
+void call_list_add_up(call_list *list)
+{
+    struct call *calls = list->items;
+    for (size_t id = list->count - 1; id != CALL_ROOT; id--) {
+        calls[id].total += calls[id].self;
+        calls[calls[id].parent].total += calls[id].total;
+        calls[id].wait_s += calls[id].self_wait_s;
+        calls[calls[id].parent].wait_s += calls[id].wait_s;
+    }
+}
+
+static uint32_t call_for(struct builder *builder, uint32_t parent, struct step step)
+{
+    return call_list_add(&builder->tree->calls, &builder->calls, parent, step.frame, step.inlined);
 }
 
 static enum frame_kind kind_of(const struct module *module, const struct name *name)
@@ -95,6 +113,21 @@ static enum frame_kind kind_of(const struct module *module, const struct name *n
     if (module->kind == PB__MODULE_KIND__MODULE_KIND_KERNEL)
         return FRAME_KERNEL;
     return module->kind == PB__MODULE_KIND__MODULE_KIND_ELF ? FRAME_NATIVE : FRAME_JIT;
+}
+
+static uint64_t key_of(struct builder *builder, const struct frame *frame, const struct name *name)
+{
+    enum grouping grouping = builder->grouping;
+    uint64_t key = frame->kind;
+    /* An address means something in one build only. */
+    if (grouping & GROUP_BY_MODULE)
+        key = (grouping == GROUP_BY_MODULE || name->unnamed ? builder->twin
+                                                            : builder->kin)[frame->module];
+    if (grouping_has(grouping, GROUP_BY_FILE))
+        key = map_id(&builder->files, key << 32 | name->file);
+    if (grouping_has(grouping, GROUP_BY_LINE))
+        key = map_id(&builder->lines, key << 32 | name->line);
+    return grouping & GROUP_BY_NAME ? (uint64_t)name->function << 32 | key : key;
 }
 
 static void add_steps(struct builder *builder, uint32_t location)
@@ -108,16 +141,11 @@ static void add_steps(struct builder *builder, uint32_t location)
     for (size_t i = 0; i < count; i++) {
         struct frame frame = {.function = names_string(query->names, names[i].function),
                               .module = module,
-                              .kind = kind_of(&query->profile->modules.items[module], &names[i])};
-        /* An address means something in one build only. */
-        uint64_t key = builder->grouping == GROUP_BY_LABEL ? frame.kind
-                       : builder->grouping == GROUP_BY_MODULE || names[i].unnamed
-                           ? builder->twin[module]
-                           : builder->kin[module];
-        if (builder->grouping != GROUP_BY_MODULE)
-            key |= (uint64_t)names[i].function << 32;
-        VEC_PUSH(&builder->steps,
-                 {frame_for(builder, key, frame), names[i].inlined, i + 1 == count});
+                              .kind = kind_of(&query->profile->modules.items[module], &names[i]),
+                              .file = names[i].file,
+                              .line = names[i].line};
+        VEC_PUSH(&builder->steps, {frame_for(builder, key_of(builder, &frame, &names[i]), frame),
+                                   names[i].inlined, i + 1 == count});
     }
 }
 
@@ -180,12 +208,7 @@ void call_tree_init(struct call_tree *tree, const struct query *query,
         calls[tree->leaves[i]].self += stack->weight;
         calls[tree->leaves[i]].self_wait_s += stack->wait_s;
     }
-    for (size_t id = tree->calls.count - 1; id != CALL_ROOT; id--) {
-        calls[id].total += calls[id].self;
-        calls[calls[id].parent].total += calls[id].total;
-        calls[id].wait_s += calls[id].self_wait_s;
-        calls[calls[id].parent].wait_s += calls[id].wait_s;
-    }
+    call_list_add_up(&tree->calls);
 }
 
 void call_tree_deinit(struct call_tree *tree)

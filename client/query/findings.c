@@ -30,7 +30,7 @@ static void find_rivals(const struct evidence *evidence)
 {
     double idle = percent(evidence, COUNTER(CPU_IDLE)) + percent(evidence, COUNTER(CPU_IOWAIT));
     other_list others = {0};
-    machine_others(evidence->query->profile, &evidence->window, &others);
+    machine_others(evidence->query, &evidence->window, &others);
     if (others.count && statistic_mean(&others.items->cpu) >= 2e5 && idle / evidence->cpus < 10 &&
         evidence->counters[COUNTER(CPU_IDLE)].covered_s > 0)
         FIND(evidence,
@@ -73,24 +73,40 @@ static void find_memory_shortage(const struct evidence *evidence)
              100 * remote / (remote + mean(evidence, COUNTER(NUMA_LOCAL))));
 }
 
-GPtrArray *findings_of(const struct summary *summary, const struct query *query)
+/* `query` is of one host. */
+static void find_on_host(GPtrArray *findings, const struct query *query, struct time_split split)
 {
     struct evidence evidence = {.query = query,
                                 .window = steps_of(query, 1),
-                                .cpus = MAX(summary->header->host->cpus, 1),
-                                .findings = g_ptr_array_new_with_free_func(g_free)};
+                                .cpus = MAX(first_stream(query)->header->host->cpus, 1),
+                                .findings = findings};
     if (evidence.window.end_us - evidence.window.begin_us < SHORTEST_WINDOW_US)
-        return evidence.findings;
-    AUTO_FREE struct machine_step *machine = machine_over(query->profile, &evidence.window);
+        return;
+    AUTO_FREE struct machine_step *machine = machine_over(query, &evidence.window);
     evidence.counters = machine->counters;
-    double queued_s = summary->threads.active.runnable_s;
-    if (queued_s >= 0.05 && queued_s >= time_split_total(summary->threads.active) / 10)
+    if (split.runnable_s >= 0.05 && split.runnable_s >= time_split_total(split) / 10)
         FIND(&evidence, "%.0f%% of the time was spent waiting for a CPU; see --view threads",
-             100 * queued_s / time_split_total(summary->threads.active));
+             100 * split.runnable_s / time_split_total(split));
     find_cpu_shortage(&evidence);
     find_memory_shortage(&evidence);
     if (percent(&evidence, COUNTER(PRESSURE_IO)) >= 20)
         FIND(&evidence, "some task awaited a disk for %.0f%% of the time; see --view timeline",
              percent(&evidence, COUNTER(PRESSURE_IO)));
-    return evidence.findings;
+}
+
+/* Host by host, as one host's trouble would vanish in the mean of a hundred. */
+GPtrArray *findings_of(const struct summary *summary, const struct query *query)
+{
+    GPtrArray *findings = g_ptr_array_new_with_free_func(g_free);
+    VEC_FOREACH(host, &summary->hosts) {
+        struct filter filter = *query->filter;
+        filter.streams = host->streams;
+        size_t first = findings->len;
+        find_on_host(findings, &(struct query){query->profile, query->names, &filter}, host->split);
+        for (size_t i = first; summary->hosts.count > 1 && i < findings->len; i++) {
+            g_autofree char *finding = findings->pdata[i];
+            findings->pdata[i] = g_strdup_printf("%s: %s", host->name, finding);
+        }
+    }
+    return findings;
 }

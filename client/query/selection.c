@@ -18,6 +18,8 @@ struct tally {
     struct cell *cells;
     struct map overflow; /* (process, node) to an index into `extra`, plus 1 */
     VEC(struct extra_cell) extra;
+    bool by_thread_alone;    /* no other filter looks at single samples */
+    double sampled, squares; /* sums of the weights of real samples */
 };
 
 struct extra_cell {
@@ -77,6 +79,24 @@ bool filter_takes_thread(const struct filter *filter, const struct thread *threa
            is_listed(filter->threads, tid, thread->name);
 }
 
+const struct stream *first_stream(const struct query *query)
+{
+    size_t id = 0;
+    while (!filter_takes_stream(query->filter, id))
+        id++;
+    return &query->profile->streams.items[id];
+}
+
+bool has_several_hosts(const struct query *query)
+{
+    const char *first = first_stream(query)->host;
+    STREAMS_FOREACH(stream, query) {
+        if (stream->host != first)
+            return true;
+    }
+    return false;
+}
+
 const struct name *query_names_at(const struct query *query, uint32_t location, size_t *count)
 {
     const struct name *names = names_at(query->names, location, count);
@@ -100,6 +120,9 @@ static void choose_threads(struct tally *tally, const struct profile *profile)
         }
         tally->thread_process[i] = (uint32_t)slot->number;
     }
+    const struct filter *filter = tally->filter;
+    tally->by_thread_alone = !filter->begin_us && !filter->end_us && !filter->cpus.count &&
+                             !filter->tasks && !filter->slowest;
 }
 
 static struct cell *cell_for(struct tally *tally, uint32_t process, uint32_t node)
@@ -131,13 +154,12 @@ static double share_between(const struct profile *profile, const struct sample *
     return from_us < to_us ? (double)(to_us - from_us) / (double)span_us : 0;
 }
 
-/* How much of a sample passes all the filters but those on stacks. */
-static inline double admitted(const struct tally *tally, const struct profile *profile,
-                              size_t metric, const struct sample *sample)
+static double admitted_share(const struct tally *tally, const struct profile *profile,
+                             size_t metric, const struct sample *sample)
 {
     const struct filter *filter = tally->filter;
     uint64_t end_us = filter->end_us ?: UINT64_MAX;
-    if (!tally->thread_process[sample->thread] || !is_in_set(&filter->cpus, sample->cpu))
+    if (!is_in_set(&filter->cpus, sample->cpu))
         return 0;
     double share = sample->time_us >= filter->begin_us && sample->time_us < end_us, length_s = 0;
     if (metric == METRIC_WAIT) {
@@ -153,6 +175,17 @@ static inline double admitted(const struct tally *tally, const struct profile *p
                                     MAX(filter->begin_us, (uint64_t)sample->time_us), length_s);
 }
 
+/* How much of a sample passes all the filters but those on stacks. */
+static inline double admitted(const struct tally *tally, const struct profile *profile,
+                              size_t metric, const struct sample *sample)
+{
+    if (!tally->thread_process[sample->thread])
+        return 0;
+    return tally->by_thread_alone && metric != METRIC_WAIT
+               ? 1
+               : admitted_share(tally, profile, metric, sample);
+}
+
 static void add_metric(struct tally *tally, const struct profile *profile, size_t metric)
 {
     __auto_type samples = &profile->metrics.items[metric].samples;
@@ -165,10 +198,14 @@ static void add_metric(struct tally *tally, const struct profile *profile, size_
         struct cell *cell = cell_for(tally, tally->thread_process[sample->thread], sample->node);
         cell->weight += sample->weight * share;
         cell->samples++;
+        if (!node_is_pseudo(sample->node)) {
+            tally->sampled += sample->weight;
+            tally->squares += sample->weight * sample->weight;
+        }
     }
 }
 
-static bool is_focus(const GRegex *focus, const char *function)
+bool focus_matches(const GRegex *focus, const char *function)
 {
     g_autofree char *valid = g_utf8_make_valid(function, -1);
     return g_regex_match(focus, valid, 0, NULL);
@@ -187,7 +224,7 @@ static bool location_is_focus(const struct query *query, uint32_t location, stru
         struct map_slot *verdict = map_put(verdicts, names[i].function);
         if (verdict->number == UNTRIED)
             verdict->number =
-                is_focus(query->filter->focus, names_string(query->names, names[i].function))
+                focus_matches(query->filter->focus, names_string(query->names, names[i].function))
                     ? MATCH
                     : MISS;
         if (verdict->number == MATCH)
@@ -205,7 +242,7 @@ static bool *find_focus(const struct query *query)
     const struct profile *profile = query->profile;
     bool *focused = xcalloc(profile->nodes.count, sizeof(*focused));
     for (uint32_t id = 1; id < NODE_FIRST_FRAME; id++)
-        focused[id] = is_focus(query->filter->focus, special_node_name(id));
+        focused[id] = focus_matches(query->filter->focus, special_node_name(id));
     for (size_t id = NODE_FIRST_FRAME; id < profile->nodes.count; id++) {
         const struct node *node = &profile->nodes.items[id];
         focused[id] = focused[node->parent] || location_is_focus(query, node->location, &verdicts);
@@ -305,6 +342,9 @@ struct error *selection_init(struct selection *selection, const struct query *qu
     for (size_t metric = first; metric <= last; metric++)
         add_metric(&tally, profile, metric);
     collect(selection, query, &tally);
+    /* Where rates differ, the heavier samples decide how much a share can vary. */
+    if (last != METRIC_WAIT && selection->samples && tally.sampled > 0)
+        selection->grain = tally.squares / tally.sampled;
     if (query->filter->own_code)
         cut_back(selection, query);
     return NULL;
@@ -321,7 +361,8 @@ void selection_each(const struct query *query, size_t metric, sample_part_fn *ea
         query->filter->own_code ? own_code_nodes(profile, query->names) : NULL;
     VEC_FOREACH(sample, &profile->metrics.items[metric].samples) {
         double share = admitted(&tally, profile, metric, sample);
-        if (share == 0 || (chosen && !chosen[sample->node]) || !is_in_modules(query, sample->node))
+        if (share == 0 || (chosen && !chosen[sample->node]) ||
+            (query->filter->modules && !is_in_modules(query, sample->node)))
             continue;
         struct sample_part part = {.sample = sample,
                                    .node = own ? own[sample->node] : sample->node,

@@ -23,6 +23,7 @@ struct filter {
     bool own_code; /* once the rest has chosen a stack, cut it back to the program's own code */
 };
 
+bool focus_matches(const GRegex *focus, const char *function);
 bool filter_takes_stream(const struct filter *filter, size_t stream);
 bool filter_takes_thread(const struct filter *filter, const struct thread *thread);
 
@@ -32,6 +33,15 @@ struct query {
     const struct names *names;
     const struct filter *filter;
 };
+
+/* Each of the streams that the filter takes. There is at least one. */
+#define STREAMS_FOREACH(stream, query)                                                             \
+    VEC_FOREACH(stream, &(query)->profile->streams)                                                \
+        if (filter_takes_stream((query)->filter,                                                   \
+                                (size_t)(stream - (query)->profile->streams.items)))
+
+const struct stream *first_stream(const struct query *query);
+bool has_several_hosts(const struct query *query);
 
 /* names_at() for what is shown: with `own_code`, less what was inlined from system headers. */
 const struct name *query_names_at(const struct query *query, uint32_t location, size_t *count);
@@ -48,6 +58,7 @@ struct selection {
     VEC(struct selected_stack) stacks; /* each pair of process name and node once */
     double total;
     uint64_t samples;
+    double grain; /* the weight of a typical sample; 0 if there is none, or waits are included */
     const char *metric;
     size_t first_metric, last_metric; /* the profile's that it stands for */
     bool in_seconds;

@@ -16,8 +16,20 @@ struct sampled_event {
     uint64_t samples;
 };
 
+struct host_summary {
+    const char *name;
+    struct map streams; /* a set */
+    bool finished;
+    double duration_s;
+    struct time_split split; /* of all but the idle threads */
+    uint64_t samples, lost_samples;
+};
+
 struct summary {
     const Pb__Header *header; /* the first stream's */
+    size_t stream_count;
+    VEC(struct host_summary) hosts; /* the busiest first */
+    GPtrArray *notices; /* the agents', each once, and with its host if only one had it */
     bool finished;
     double duration_s; /* of the longest stream */
     double paused_s;   /* likewise */
@@ -27,6 +39,8 @@ struct summary {
     double kernel_s, unsampled_s; /* the parts of cpu_s that no sample stands for */
     double unnamed_s;             /* the part whose innermost function has no name */
     uint64_t samples, lost_samples;
+    double share_error;                 /* sampling_error() at its largest */
+    char *shortfall;                    /* sampling_shortfall() */
     uint64_t stack_ends[STACK_ENDS];    /* samples, by Pb__StackEnd */
     VEC(struct loss) losses;            /* those of one cause that are close in time are joined */
     VEC(struct unnamed_module) unnamed; /* largest first */

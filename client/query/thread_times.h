@@ -16,7 +16,8 @@ struct thread_time {
     const struct thread *thread; /* under its last name; NULL if the filters leave it no time */
     struct time_split split;
     double waits;
-    bool idle; /* blocked for all of the filter's window */
+    uint64_t samples; /* real ones, of the CPU */
+    bool idle;        /* blocked for all of the filter's window */
 };
 
 struct thread_times {
@@ -33,5 +34,8 @@ void thread_times_deinit(struct thread_times *times);
 
 typedef VEC(double) seconds_list;
 
-/* The seconds of the window during which 0, 1, 2... threads ran, estimated from their CPU time. */
+/*
+ * The seconds of the window during which 0, 1, 2... threads ran, estimated from their CPU time.
+ * Streams are counted apart, and their seconds added up.
+ */
 void concurrency_of(const struct query *query, seconds_list *levels);

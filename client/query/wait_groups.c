@@ -8,8 +8,9 @@ struct grouper {
     const struct query *query;
     const struct thread_times *times;
     struct wait_groups *groups;
-    GTree *ids;       /* a group's key, to its index plus 1 */
-    struct map known; /* a node and a cause, to their struct resolved */
+    GTree *ids;        /* a group's key, to its index plus 1 */
+    bool *never_spins; /* by node */
+    struct map known;  /* a node and a cause, to their struct resolved */
     struct map
         places; /* a process and the place of a call, to the one lock that it takes, plus 1 */
 };
@@ -23,6 +24,7 @@ struct resolved {
 static void grouper_deinit(struct grouper *grouper)
 {
     g_tree_unref(grouper->ids);
+    free(grouper->never_spins);
     MAP_FOREACH(slot, &grouper->known)
         free(slot->pointer);
     map_deinit(&grouper->known);
@@ -202,7 +204,8 @@ static bool is_in_kernel(const struct profile *profile, uint32_t node)
 static void add_spinning(void *context, const struct sample_part *part)
 {
     struct grouper *grouper = context;
-    if (is_in_kernel(grouper->query->profile, part->sample->node))
+    if (grouper->never_spins[part->sample->node] ||
+        is_in_kernel(grouper->query->profile, part->sample->node))
         return;
     const struct thread *thread = thread_of(grouper, part);
     struct resolved *resolved = resolve(grouper, part);
@@ -217,6 +220,8 @@ static void add_spinning(void *context, const struct sample_part *part)
             resolved->group = intern(grouper, new, caller.function, process_of(thread));
         } else if (place && place->number != NO_GROUP && *caller.called) {
             resolved->group = (uint32_t)place->number - 1;
+        } else if (!*caller.called || !grouper->places.count) {
+            grouper->never_spins[part->sample->node] = true;
         }
     }
     if (resolved->group != NO_GROUP)
@@ -236,6 +241,7 @@ void wait_groups_by_lock(struct wait_groups *groups, const struct query *query)
 {
     AUTO(grouper_deinit) struct grouper grouper = grouper_for(groups, query);
     selection_each(query, METRIC_WAIT, add_lock_wait, &grouper);
+    grouper.never_spins = xcalloc(query->profile->nodes.count, sizeof(bool));
     selection_each(query, METRIC_CPU, add_spinning, &grouper);
     AUTO(map_deinit) struct map names = {0};
     VEC_FOREACH(thread, &query->profile->threads)

@@ -130,12 +130,12 @@ static void add_cost(struct stream *stream, const Pb__Cost *cost)
     stream->agent_peak_kib = MIN(cost->peak_memory_kib, MAX_COUNTER);
 }
 
-static void add_notice(struct tables *tables, const char *text)
+static void add_notice(struct stream_reader *reader, const char *text)
 {
-    __auto_type notices = &tables->profile->notices;
+    __auto_type notices = &reader->stream->notices;
     if (notices->count == MAX_NOTICES)
         return;
-    text = tables_string(tables, bytes_of(text));
+    text = tables_string(reader->tables, bytes_of(text));
     VEC_FOREACH(notice, notices) {
         if (*notice == text)
             return;
@@ -170,7 +170,7 @@ static void add_batch(struct stream_reader *reader, const Pb__Batch *batch)
     event_ledger_add_batch(&reader->events, batch);
     steering_log_add_batch(reader->tables, stream, batch);
     for (size_t i = 0; i < batch->n_notices; i++)
-        add_notice(reader->tables, batch->notices[i]);
+        add_notice(reader, batch->notices[i]);
     for (size_t i = 0; i < batch->n_losses && tables_spend(reader->tables, LIMIT_RECORDS, 1); i++) {
         const Pb__Loss *loss = batch->losses[i];
         VEC_PUSH(&stream->losses, {loss->cause, MIN(loss->samples, UINT32_MAX), loss->begin_us,
@@ -238,7 +238,7 @@ static struct error *read_stream(struct tables *tables, const struct result *res
         return error_new("its header is damaged; copy the result again, or record another");
 
     for (size_t i = 0; i < reader.stream->header->n_notices; i++)
-        add_notice(tables, reader.stream->header->notices[i]);
+        add_notice(&reader, reader.stream->header->notices[i]);
     survey(&reader, salvage.journal);
     while (entry && !tables->refusal && !reader.stream->finished) {
         salvage.damaged = false;
@@ -309,6 +309,7 @@ void profile_deinit(struct profile *profile)
         pb__snapshot__free_unpacked(stream->snapshot, NULL);
         VEC_DEINIT(&stream->losses);
         VEC_DEINIT(&stream->marks);
+        VEC_DEINIT(&stream->notices);
         VEC_DEINIT(&stream->pauses);
     }
     VEC_FOREACH(module, &profile->modules)
@@ -328,7 +329,6 @@ void profile_deinit(struct profile *profile)
     VEC_DEINIT(&profile->tasks);
     VEC_DEINIT(&profile->instances);
     VEC_DEINIT(&profile->tallies);
-    VEC_DEINIT(&profile->notices);
     free(TAKE(profile->damage));
     g_clear_pointer(&profile->strings, g_tree_unref);
 }

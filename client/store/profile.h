@@ -144,7 +144,7 @@ struct reading_point {
 
 struct mark {
     uint64_t time_us;
-    const char *text;
+    const char *text, *host;
 };
 
 struct pause {
@@ -183,6 +183,7 @@ struct stream {
     uint64_t agent_cpu_us, agent_peak_kib;
     VEC(struct loss) losses;
     VEC(struct mark) marks;
+    VEC(const char *) notices;              /* the agent's, each once */
     VEC(struct pause) pauses;               /* in order */
     uint64_t dropped_tasks, unplaced_tasks; /* as in Tasks in proto/profile.proto */
     Pb__Snapshot *snapshot;                 /* or NULL */
@@ -202,7 +203,6 @@ struct profile {
     VEC(struct task) tasks;
     VEC(struct task_instance) instances;
     VEC(struct task_tally) tallies;
-    VEC(const char *) notices; /* the agents', each once */
     bool has_waits;
     char *damage; /* one line about what had to be left out, or NULL */
     struct _GTree *strings;

@@ -49,7 +49,7 @@ void steering_log_add_batch(struct tables *tables, struct stream *stream, const 
         return;
     for (size_t i = 0; i < batch->n_marks; i++)
         VEC_PUSH(&stream->marks, {MIN(batch->marks[i]->time_us, stream->end_us),
-                                  tables_string(tables, batch->marks[i]->text)});
+                                  tables_string(tables, batch->marks[i]->text), stream->host});
     for (size_t i = 0; i < batch->n_pauses; i++)
         add_pause(stream, batch->pauses[i]);
 }

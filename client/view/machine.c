@@ -84,16 +84,17 @@ static const struct gauge {
      NULL},
 };
 
-static double factor(const struct query *query, enum scale scale)
+static double mean_of(const struct statistic *statistic, enum scale scale)
 {
-    uint32_t cpus = MAX(query->profile->streams.items->header->host->cpus, 1);
-    return scales[scale].factor / (scale == OF_CPUS ? cpus : 1);
+    double seconds = scale == OF_CPUS ? statistic->cpu_s : statistic->covered_s;
+    return seconds > 0 ? statistic->sum / seconds * scales[scale].factor : NAN;
 }
 
-static void add_system_row(struct table *table, const struct query *query,
-                           const struct gauge *gauge, const struct statistic *statistic)
+static void add_system_row(struct table *table, const struct gauge *gauge,
+                           const struct statistic *statistic)
 {
-    double by = factor(query, gauge->scale), mean = statistic_mean(statistic);
+    double mean = mean_of(statistic, gauge->scale);
+    double peak = gauge->scale == OF_CPUS ? statistic->peak_a_cpu : statistic->peak;
     double total = statistic->sum * scales[gauge->scale].total_factor;
     g_autofree char *amount = scales[gauge->scale].total_factor > 0
                                   ? g_strdup_printf("%.*f %s", gauge->scale == EVENTS ? 0 : 2,
@@ -101,8 +102,8 @@ static void add_system_row(struct table *table, const struct query *query,
                                   : g_strdup("");
     table_add(table, (struct cell[]){{.text = gauge->key},
                                      {.text = gauge->description},
-                                     {.decimal = mean * by},
-                                     {.decimal = MAX(statistic->peak, mean) * by},
+                                     {.decimal = mean},
+                                     {.decimal = fmax(peak * scales[gauge->scale].factor, mean)},
                                      {.text = scales[gauge->scale].unit},
                                      {.decimal = total},
                                      {.text = scales[gauge->scale].total_unit},
@@ -118,20 +119,22 @@ struct error *view_system(const struct query *query, const struct view_options *
         {"total_unit", NULL, COLUMN_TEXT}, {NULL, "Total", COLUMN_TEXT},
     };
     struct steps window = steps_of(query, 1);
-    AUTO_FREE struct machine_step *machine = machine_over(query->profile, &window);
+    AUTO_FREE struct machine_step *machine = machine_over(query, &window);
     struct table table = table_begin(options->out, options->format, columns, COUNT_OF(columns));
     for (const struct gauge *gauge = gauges; gauge < gauges + COUNT_OF(gauges); gauge++) {
         if (machine->counters[gauge->counter].covered_s > 0)
-            add_system_row(&table, query, gauge, &machine->counters[gauge->counter]);
+            add_system_row(&table, gauge, &machine->counters[gauge->counter]);
     }
+    bool several = has_several_hosts(query);
     other_list others = {0};
-    machine_others(query->profile, &window, &others);
+    machine_others(query, &window, &others);
     size_t most = options->limit ?: options->format == FORMAT_TEXT ? TEXT_OTHERS : SIZE_MAX;
     for (size_t i = 0; i < MIN(others.count, most); i++) {
         const struct other_process *other = &others.items[i];
-        g_autofree char *description = g_strdup_printf("%s (pid %u)", other->name, other->pid);
-        add_system_row(&table, query,
-                       &(struct gauge){0, OF_A_CPU, "other_process", description, NULL},
+        g_autofree char *description =
+            g_strdup_printf("%s (pid %u%s%s)", other->name, other->pid, several ? " on " : "",
+                            several ? other->host : "");
+        add_system_row(&table, &(struct gauge){0, OF_A_CPU, "other_process", description, NULL},
                        &other->cpu);
     }
     VEC_DEINIT(&others);
@@ -159,8 +162,8 @@ struct error *view_timeline(const struct query *query, const struct view_options
     TRY(spread_metric(query, "cpu", &steps, cpu));
     if (waits)
         TRY(spread_metric(query, "wait", &steps, wait));
-    AUTO_FREE struct machine_step *machine = machine_over(query->profile, &steps);
-    AUTO_FREE struct machine_step *whole = machine_over(query->profile, &window);
+    AUTO_FREE struct machine_step *machine = machine_over(query, &steps);
+    AUTO_FREE struct machine_step *whole = machine_over(query, &window);
 
     enum {
         FIXED = 4
@@ -186,12 +189,9 @@ struct error *view_timeline(const struct query *query, const struct view_options
             {.decimal = cpu[step]},
             {.decimal = wait[step]},
         };
-        for (size_t i = 0; i < COUNT_OF(gauges); i++) {
-            const struct statistic *statistic = &machine[step].counters[gauges[i].counter];
-            cells[FIXED + i].decimal = statistic->covered_s > 0 ? statistic_mean(statistic) *
-                                                                      factor(query, gauges[i].scale)
-                                                                : NAN;
-        }
+        for (size_t i = 0; i < COUNT_OF(gauges); i++)
+            cells[FIXED + i].decimal =
+                mean_of(&machine[step].counters[gauges[i].counter], gauges[i].scale);
         table_add(&table, cells);
     }
     table_end(&table);

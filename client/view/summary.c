@@ -45,6 +45,7 @@ static void put_totals(json_object *root, const struct summary *summary)
     put(root, "frequency", json_object_new_uint64(header->frequency));
     put(root, "kernel_sampled", json_object_new_boolean(header->kernel_sampled));
     put(root, "finished", json_object_new_boolean(summary->finished));
+    put(root, "recordings", json_object_new_uint64(summary->stream_count));
     put(root, "start_unix_s", new_decimal((double)header->start_unix_ns / 1e9));
     put(root, "duration_s", new_decimal(summary->duration_s));
     put(root, "paused_s", new_decimal(summary->paused_s));
@@ -64,6 +65,28 @@ static void put_totals(json_object *root, const struct summary *summary)
     put(root, "file_bytes", json_object_new_uint64(summary->file_bytes));
     put(root, "agent_cpu_s", new_decimal(summary->agent_cpu_s));
     put(root, "agent_peak_rss_bytes", json_object_new_uint64(summary->agent_peak_rss_bytes));
+}
+
+static void put_sampling(json_object *root, const struct summary *summary)
+{
+    put(root, "share_error_percent",
+        isnan(summary->share_error) ? NULL : new_decimal(100 * summary->share_error));
+    put(root, "too_few_samples", summary->shortfall ? new_text(summary->shortfall) : NULL);
+}
+
+static void put_hosts(json_object *root, const struct summary *summary)
+{
+    json_object *hosts = put(root, "hosts", json_object_new_array());
+    VEC_FOREACH(host, &summary->hosts) {
+        json_object *entry = append_object(hosts);
+        put(entry, "host", new_text(host->name));
+        put(entry, "recordings", json_object_new_uint64(host->streams.count));
+        put(entry, "finished", json_object_new_boolean(host->finished));
+        put(entry, "duration_s", new_decimal(host->duration_s));
+        put(entry, "cpu_s", new_decimal(host->split.running_s));
+        put(entry, "samples", json_object_new_uint64(host->samples));
+        put(entry, "lost_samples", json_object_new_uint64(host->lost_samples));
+    }
 }
 
 static void put_events(json_object *root, const struct summary *summary)
@@ -118,8 +141,8 @@ static void put_details(json_object *root, const struct summary *summary, const 
     put(root, "dropped_tasks", json_object_new_uint64(summary->dropped_tasks));
     put(root, "unplaced_tasks", json_object_new_uint64(summary->unplaced_tasks));
     json_object *notices = put(root, "notices", json_object_new_array());
-    VEC_FOREACH(notice, &query->profile->notices)
-        json_object_array_add(notices, new_text(*notice));
+    for (size_t i = 0; i < summary->notices->len; i++)
+        json_object_array_add(notices, new_text(summary->notices->pdata[i]));
     put(root, "damage", query->profile->damage ? new_text(query->profile->damage) : NULL);
 }
 
@@ -154,6 +177,8 @@ struct error *view_summary(const struct query *query, const struct view_options 
     if (options->format == FORMAT_CSV) {
         print_csv(root, options->out);
     } else {
+        put_sampling(root, &summary);
+        put_hosts(root, &summary);
         put_events(root, &summary);
         put_details(root, &summary, query);
         print_json(root, options->out);

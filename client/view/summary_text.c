@@ -8,7 +8,8 @@
 #define LISTED 3 /* the most modules, process ids or stretches of loss that one line names */
 #define COMMAND_WIDTH 200
 #define CALLER_WIDTH 60
-#define FEW_SAMPLES 100
+#define LISTED_HOSTS 8
+#define LISTED_FINDINGS 12
 
 static void say_size(struct page *page, const char *before, uint64_t bytes)
 {
@@ -23,7 +24,7 @@ static double percent(double part, double whole)
     return whole > 0 ? 100 * part / whole : 0;
 }
 
-static void print_subject(struct page *page, const Pb__Header *header)
+static void say_subject(struct page *page, const Pb__Header *header)
 {
     for (size_t i = 0; i < header->n_command && page->line->len < COMMAND_WIDTH; i++)
         say_bytes(page, i ? " " : "", header->command[i]);
@@ -33,11 +34,9 @@ static void print_subject(struct page *page, const Pb__Header *header)
         SAY(page, "%s%u", i ? ", " : "process ", header->pids[i]);
     if (!header->n_command && header->n_pids > LISTED)
         SAY(page, " and %zu more", header->n_pids - LISTED);
-    if (page->line->len)
-        end_line(page, "Profiled", false);
 }
 
-static void print_engine(struct page *page, const Pb__Header *header)
+static void say_engine(struct page *page, const Pb__Header *header)
 {
     SAY(page, "%s", header->engine);
     if (header->frequency)
@@ -45,7 +44,71 @@ static void print_engine(struct page *page, const Pb__Header *header)
             header->kernel_sampled ? "kernel included" : "user mode only");
     if (*header->engine_reason)
         SAY(page, " (%s)", header->engine_reason);
-    end_line(page, "Engine", false);
+}
+
+/* A line for each different thing that the streams' headers say. */
+static void print_distinct(struct page *page, const struct query *query, const char *label,
+                           void (*say)(struct page *, const Pb__Header *))
+{
+    g_autoptr(GHashTable) said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    STREAMS_FOREACH(stream, query) {
+        say(page, stream->header);
+        if (page->line->len && g_hash_table_add(said, g_strdup(page->line->str)) &&
+            g_hash_table_size(said) <= LISTED)
+            end_line(page, g_hash_table_size(said) == 1 ? label : "", false);
+        g_string_truncate(page->line, 0);
+    }
+    if (g_hash_table_size(said) > LISTED) {
+        SAY(page, "and %u more", g_hash_table_size(said) - LISTED);
+        end_line(page, "", false);
+    }
+}
+
+static void print_hosts(struct page *page, const struct summary *summary)
+{
+    if (summary->hosts.count == 1) {
+        print_host(page, summary->header->host);
+        return;
+    }
+    for (size_t i = 0; i < MIN(summary->hosts.count, LISTED_HOSTS); i++) {
+        const struct host_summary *host = &summary->hosts.items[i];
+        SAY(page, "%s: %.3f s of CPU, %" PRIu64 " samples", host->name, host->split.running_s,
+            host->samples);
+        if (host->lost_samples)
+            SAY(page, " and %" PRIu64 " lost", host->lost_samples);
+        SAY(page, "%s", host->finished ? "" : "; cut short");
+        end_line(page, i ? "" : "Hosts", false);
+    }
+    if (summary->hosts.count > LISTED_HOSTS) {
+        SAY(page, "and %zu more; see --group-by host", summary->hosts.count - LISTED_HOSTS);
+        end_line(page, "", false);
+    }
+}
+
+static void print_warnings(struct page *page, const GPtrArray *texts, const char *label)
+{
+    for (size_t i = 0; i < MIN(texts->len, LISTED_FINDINGS); i++) {
+        SAY(page, "%s", (const char *)texts->pdata[i]);
+        end_line(page, i ? "" : label, true);
+    }
+    if (texts->len > LISTED_FINDINGS) {
+        SAY(page, "and %u more; see --view summary --format json", texts->len - LISTED_FINDINGS);
+        end_line(page, "", true);
+    }
+}
+
+static void print_shortness(struct page *page, const struct summary *summary, const char *damage)
+{
+    SAY(page, "%s", damage ?: "the recording was cut short");
+    size_t count = 0;
+    VEC_FOREACH(host, &summary->hosts) {
+        if (!damage && summary->hosts.count > 1 && !host->finished && count++ < LISTED)
+            SAY(page, "%s%s", count > 1 ? ", " : " on ", host->name);
+    }
+    if (count > LISTED)
+        SAY(page, " and %zu more", count - LISTED);
+    SAY(page, "%s", damage ? "" : "; this is what had arrived");
+    end_line(page, "Warning", true);
 }
 
 static const char *plural(size_t count)
@@ -94,7 +157,10 @@ static void print_waits(struct page *page, const struct summary *summary)
 
 static void print_cpu(struct page *page, const struct summary *summary)
 {
-    SAY(page, "%.3f s of CPU in %.3f s", summary->cpu_s, summary->duration_s);
+    SAY(page, "%.3f s of CPU in ", summary->cpu_s);
+    if (summary->stream_count > 1)
+        SAY(page, "%zu recordings of up to ", summary->stream_count);
+    SAY(page, "%.3f s", summary->duration_s);
     double kernel = percent(summary->kernel_s, summary->cpu_s);
     double unsampled = percent(summary->unsampled_s, summary->cpu_s);
     if (kernel >= 0.05)
@@ -120,10 +186,18 @@ static void print_samples(struct page *page, const struct summary *summary)
             summary->events.count ? " of all, events included" : "");
     else
         SAY(page, ", none lost");
-    bool too_few = summary->header->frequency && summary->samples < FEW_SAMPLES &&
-                   summary->kernel_s <= summary->cpu_s / 2 &&
-                   summary->threads.active.blocked_s + summary->threads.idle_s <= summary->cpu_s;
-    if (too_few)
+    /* Where the time is mostly waiting or the kernel's, the samples matter little. */
+    bool mostly_sampled =
+        summary->kernel_s <= summary->cpu_s / 2 &&
+        summary->threads.active.blocked_s + summary->threads.idle_s <= summary->cpu_s;
+    bool too_few =
+        mostly_sampled && summary->header->frequency && (summary->shortfall || !summary->samples);
+    if (summary->shortfall)
+        SAY(page, "; %s%s", mostly_sampled ? "" : "for the split of the CPU time, ",
+            summary->shortfall);
+    else if (!isnan(summary->share_error))
+        SAY(page, "; shares are within %.2g points", 100 * summary->share_error);
+    else if (too_few)
         SAY(page, "; too few to rely on: record for longer, or raise -F");
     end_line(page, "Samples", too_few);
 
@@ -240,30 +314,21 @@ void summary_print_text(const struct summary *summary, const struct query *query
 {
     g_autoptr(GString) line = g_string_new(NULL);
     struct page page = {.out = out, .terminal = terminal_of(out), .line = line};
-    print_subject(&page, summary->header);
+    print_distinct(&page, query, "Profiled", say_subject);
     print_split(&page, summary);
     print_cpu(&page, summary);
     print_waits(&page, summary);
     g_autoptr(GPtrArray) findings = findings_of(summary, query);
-    for (size_t i = 0; i < findings->len; i++) {
-        SAY(&page, "%s", (const char *)findings->pdata[i]);
-        end_line(&page, i ? "" : "Findings", true);
-    }
+    print_warnings(&page, findings, "Findings");
     print_steering(&page, summary, query->profile);
-    print_host(&page, summary->header->host);
-    print_engine(&page, summary->header);
+    print_hosts(&page, summary);
+    print_distinct(&page, query, "Engine", say_engine);
     print_samples(&page, summary);
     print_events(&page, summary);
     print_stacks(&page, summary);
     print_names(&page, summary, query);
     print_cost(&page, summary);
-    VEC_FOREACH(notice, &query->profile->notices) {
-        SAY(&page, "%s", *notice);
-        end_line(&page, "Notice", true);
-    }
-    if (!summary->finished) {
-        SAY(&page, "%s",
-            query->profile->damage ?: "the recording was cut short; this is what had arrived");
-        end_line(&page, "Warning", true);
-    }
+    print_warnings(&page, summary->notices, "Notice");
+    if (!summary->finished)
+        print_shortness(&page, summary, query->profile->damage);
 }

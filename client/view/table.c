@@ -56,12 +56,12 @@ static void append_cell(GString *line, enum format format, enum column_type type
         g_string_append(line, cell.text);
     else if (type == COLUMN_FLAG)
         g_string_append(line, cell.count ? "true" : "false");
-    else if (type == COLUMN_COUNT)
+    else if (type == COLUMN_COUNT && cell.count != COUNT_UNKNOWN)
         append_digits(line, cell.count, 0);
     else if (type == COLUMN_ADDRESS)
         g_string_append_printf(line, format == FORMAT_JSON ? "\"0x%" PRIx64 "\"" : "0x%" PRIx64,
                                cell.count);
-    else if (isnan(cell.decimal))
+    else if (type == COLUMN_COUNT || isnan(cell.decimal))
         g_string_append(line, format == FORMAT_JSON ? "null" : "");
     else if (cell.decimal >= 1e9)
         g_string_append_printf(line, "%.0f", cell.decimal);
@@ -123,7 +123,8 @@ static char *cell_text(enum column_type type, struct cell cell)
     case COLUMN_PERCENT:
         return isnan(cell.decimal) ? g_strdup("-") : g_strdup_printf("%.1f%%", cell.decimal);
     case COLUMN_COUNT:
-        return g_strdup_printf("%" PRIu64, cell.count);
+        return cell.count == COUNT_UNKNOWN ? g_strdup("-")
+                                           : g_strdup_printf("%" PRIu64, cell.count);
     case COLUMN_ADDRESS:
         return g_strdup_printf("0x%" PRIx64, cell.count);
     case COLUMN_FLAG:

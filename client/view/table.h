@@ -38,6 +38,8 @@ struct column {
     enum column_type type;
 };
 
+#define COUNT_UNKNOWN UINT64_MAX
+
 struct cell {
     union {
         const char *text;

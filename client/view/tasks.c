@@ -11,10 +11,10 @@
 #define TEXT_ROWS 40
 #define CONTRAST_ROWS 15
 
-static void print_caveats(const struct profile *profile, FILE *out)
+static void print_caveats(const struct query *query, FILE *out)
 {
     uint64_t dropped = 0, unplaced = 0;
-    VEC_FOREACH(stream, &profile->streams) {
+    STREAMS_FOREACH(stream, query) {
         dropped += stream->dropped_tasks;
         unplaced += stream->unplaced_tasks;
     }
@@ -67,7 +67,7 @@ static struct error *print_tasks(const struct query *query, const struct view_op
     else
         view_print_footnote(options, shown, totals.rows.count);
     if (text)
-        print_caveats(query->profile, options->out);
+        print_caveats(query, options->out);
     return NULL;
 }
 
@@ -118,15 +118,19 @@ struct error *view_slowest(const struct query *query, const struct view_options 
 
 struct error *view_marks(const struct query *query, const struct view_options *options)
 {
-    static const struct column columns[] = {{"time_s", "Time s", COLUMN_DECIMAL},
-                                            {"text", "Mark", COLUMN_TEXT}};
+    bool several = has_several_hosts(query);
+    const struct column columns[] = {
+        {"time_s", "Time s", COLUMN_DECIMAL},
+        {several ? "host" : NULL, several ? "Host" : NULL, COLUMN_TEXT},
+        {"text", "Mark", COLUMN_TEXT}};
     AUTO(summary_deinit) struct summary summary;
     TRY(summary_init(&summary, query));
     struct table table = table_begin(options->out, options->format, columns, COUNT_OF(columns));
     size_t shown = MIN(summary.marks.count, view_row_limit(options, SIZE_MAX));
     for (const struct mark *mark = summary.marks.items; table.row_count < shown; mark++)
-        table_add(&table,
-                  (struct cell[]){{.decimal = (double)mark->time_us / 1e6}, {.text = mark->text}});
+        table_add(&table, (struct cell[]){{.decimal = (double)mark->time_us / 1e6},
+                                          {.text = mark->host},
+                                          {.text = mark->text}});
     table_end(&table);
     if (options->format == FORMAT_TEXT && !shown)
         fputs("(no marks: `sonde session mark` sets one)\n", options->out);

@@ -1,18 +1,31 @@
 /* What `report` prints. */
 #pragma once
 
-#include "client/query/call_tree.h"
+#include "client/query/groups.h"
 #include "client/view/table.h"
+
+enum sort_order {
+    SORT_DEFAULT,
+    SORT_SELF,
+    SORT_TOTAL,
+    SORT_WAIT,
+    SORT_NAME,
+};
 
 struct view_options {
     FILE *out;
     enum format format;
     size_t limit; /* rows; 0 for the view's own choice, which in CSV and JSON is all of them */
+    enum sort_order sort;
+    const char *function;              /* as the user typed it, for its callers or callees */
+    struct group_keys group_by;        /* for view_groups() */
+    void (*warn)(const char *message); /* may be NULL */
 };
 
 typedef struct error *view_fn(const struct query *query, const struct view_options *options);
 
 MUST_USE view_fn view_summary, view_hotspots, view_top_down, view_modules;
+MUST_USE view_fn view_bottom_up, view_callers, view_callees, view_groups;
 MUST_USE view_fn view_system, view_timeline;
 MUST_USE view_fn view_waits, view_locks, view_threads, view_concurrency;
 MUST_USE view_fn view_uarch, view_memory;

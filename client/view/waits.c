@@ -21,6 +21,11 @@ static struct cell percent_cell(double part, double whole)
     return (struct cell){.decimal = whole > 0 ? 100 * part / whole : 0};
 }
 
+static const char *host_of(const struct query *query, const struct thread *thread)
+{
+    return query->profile->streams.items[thread->stream].host;
+}
+
 static void end_table(struct table *table, const struct view_options *options, size_t all,
                       const char *if_empty)
 {
@@ -73,13 +78,19 @@ struct error *view_locks(const struct query *query, const struct view_options *o
     static const char *const kinds[] = {
         [LOCK_UNKNOWN] = "futex",       [LOCK_MUTEX] = "mutex", [LOCK_RWLOCK] = "rwlock",
         [LOCK_SEMAPHORE] = "semaphore", [LOCK_SPIN] = "spin",   [LOCK_FILE] = "file"};
-    static const struct column columns[] = {
-        {"wait_s", "Wait s", COLUMN_DECIMAL}, {"count", "Waits", COLUMN_COUNT},
-        {"spin_s", "Spin s", COLUMN_DECIMAL}, {"waiters", "Waiters", COLUMN_COUNT},
-        {"kind", "Kind", COLUMN_TEXT},        {"lock", "Lock", COLUMN_TEXT},
-        {"holder", NULL, COLUMN_TEXT},        {"holder_tid", NULL, COLUMN_COUNT},
-        {NULL, "Holder", COLUMN_TEXT},        {"caller", "Caller", COLUMN_FUNCTION},
+    const struct column columns[] = {
+        {"wait_s", "Wait s", COLUMN_DECIMAL},
+        {"count", "Waits", COLUMN_COUNT},
+        {"spin_s", "Spin s", COLUMN_DECIMAL},
+        {"waiters", "Waiters", COLUMN_COUNT},
+        {"kind", "Kind", COLUMN_TEXT},
+        {"lock", "Lock", COLUMN_TEXT},
+        {"holder", NULL, COLUMN_TEXT},
+        {"holder_tid", NULL, COLUMN_COUNT},
+        {NULL, "Holder", COLUMN_TEXT},
+        {"caller", "Caller", COLUMN_FUNCTION},
         {"pid", NULL, COLUMN_COUNT},
+        {"host", has_several_hosts(query) ? "Host" : NULL, COLUMN_TEXT},
     };
     TRY(check_waits(query));
     AUTO(wait_groups_deinit) struct wait_groups groups;
@@ -98,7 +109,8 @@ struct error *view_locks(const struct query *query, const struct view_options *o
                                           {.count = row->holder},
                                           {.text = row->holder ? holder : ""},
                                           {.text = row->caller.function},
-                                          {.count = row->waiter->pid}});
+                                          {.count = row->waiter->pid},
+                                          {.text = host_of(query, row->waiter)}});
     }
     end_table(&table, options, groups.rows.count, "no lock was waited for");
     return NULL;
@@ -163,6 +175,7 @@ struct error *view_threads(const struct query *query, const struct view_options 
         {"total_s", "Total s", COLUMN_DECIMAL},
         {"waits", "Waits", COLUMN_COUNT},
         {"idle", times.idle_count ? "Idle" : NULL, COLUMN_FLAG},
+        {"host", has_several_hosts(query) ? "Host" : NULL, COLUMN_TEXT},
         {"pid", "PID", COLUMN_COUNT},
         {"tid", "TID", COLUMN_COUNT},
         {"process", "Process", COLUMN_TEXT},
@@ -171,18 +184,20 @@ struct error *view_threads(const struct query *query, const struct view_options 
     struct table table = table_begin(options->out, options->format, columns, COUNT_OF(columns));
     size_t all = times.active_count + times.idle_count;
     size_t shown = MIN(all, view_row_limit(options, TEXT_ROWS));
-    double unknown = query->profile->has_waits ? 0 : NAN;
-    for (const struct thread_time *row = times.lives; table.row_count < shown; row++)
+    for (const struct thread_time *row = times.lives; table.row_count < shown; row++) {
+        double unknown = query->profile->streams.items[row->thread->stream].has_waits ? 0 : NAN;
         table_add(&table, (struct cell[]){{.decimal = row->split.running_s},
                                           {.decimal = row->split.runnable_s + unknown},
                                           {.decimal = row->split.blocked_s + unknown},
                                           {.decimal = time_split_total(row->split) + unknown},
                                           count_cell(row->waits),
                                           {.count = row->idle},
+                                          {.text = host_of(query, row->thread)},
                                           {.count = row->thread->pid},
                                           {.count = row->thread->tid},
                                           {.text = row->thread->process},
                                           {.text = row->thread->name}});
+    }
     end_table(&table, options, all, "no threads");
     if (options->format != FORMAT_TEXT)
         return NULL;
