@@ -96,7 +96,7 @@ uint32_t encoder_thread_id(struct encoder *encoder, const struct thread *thread)
         VEC_PUSH(&columns->thread_serial, thread->serial);
         VEC_PUSH(&columns->thread_pid, process->space.pid);
         VEC_PUSH(&columns->thread_tid, thread->tid);
-        VEC_PUSH(&columns->thread_name, bytes_of(xstrdup(thread->name)));
+        VEC_PUSH(&columns->thread_name, bytes_of(xstrdup(thread->title ?: thread->name)));
         VEC_PUSH(&columns->thread_process,
                  bytes_of(xstrdup(*process->name ? process->name : thread->name)));
         VEC_PUSH(&encoder->thread_time, 0);

@@ -108,6 +108,11 @@ uint32_t runtime_read_u32(struct guest *guest, uint64_t address);
 /* A string that ends with a NUL, cut to fit. "" and false on failure. */
 bool runtime_read_string(struct guest *guest, uint64_t address, char *text, size_t size);
 
+/* True once a second for a thread, and sooner if it has no title or has been renamed. */
+bool runtime_title_is_due(const struct runtime_walk *walk);
+/* Gives the walk's thread the runtime's own name for it, which may be longer than the kernel's. */
+void runtime_set_title(const struct runtime_walk *walk, const char *title);
+
 struct runtime_symbol {
     const char *name;
     uint64_t address, size; /* in the process; 0 if the binary does not define it */

@@ -1,6 +1,7 @@
 /* What runtime.h offers to modules. */
 #include "agentd/runtime/guests.h"
 #include "agentd/space/symbols.h"
+#include "common/clock.h"
 #include "common/elf_file.h"
 
 #include <errno.h>
@@ -70,6 +71,29 @@ bool runtime_read_string(struct guest *guest, uint64_t address, char *text, size
             break;
     }
     return true;
+}
+
+static struct thread *thread_of(const struct runtime_walk *walk)
+{
+    return map_pointer(&walk->guest->runtimes->tasks->threads, walk->record->tid);
+}
+
+bool runtime_title_is_due(const struct runtime_walk *walk)
+{
+    struct thread *thread = thread_of(walk);
+    if (!thread || walk->record->time_ns < thread->title_due_ns)
+        return false;
+    /* A thread that is only starting has no name yet. */
+    thread->title_due_ns = walk->record->time_ns + NS_PER_S / (thread->title ? 1 : 20);
+    return true;
+}
+
+void runtime_set_title(const struct runtime_walk *walk, const char *title)
+{
+    struct thread *thread = thread_of(walk);
+    thread->renames += strcmp(thread->title ?: thread->name, title) != 0;
+    free(thread->title);
+    thread->title = xstrdup(title);
 }
 
 static void search_table(Elf *elf, const char *table, uint64_t bias, struct runtime_symbol *symbols,

@@ -189,6 +189,8 @@ static void apply_name(struct tasks *tasks, const struct record *record)
         forget_mappings(tasks, process);
         thread->in_exec = true;
     }
+    free(TAKE(thread->title));
+    thread->title_due_ns = 0;
     set_name(thread->name, record->name.text);
     thread->renames++;
     if (record->pid == record->tid) {
@@ -258,6 +260,7 @@ void tasks_retire(struct tasks *tasks, struct thread *thread)
     struct process *process = thread->process;
     if (map_pointer(&tasks->threads, thread->tid) == thread)
         map_remove(&tasks->threads, thread->tid);
+    free(thread->title);
     free(thread);
     if (--process->threads)
         return;

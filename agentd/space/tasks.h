@@ -40,6 +40,8 @@ struct thread {
     struct process *process;
     uint32_t tid, serial, renames;
     char name[TASK_NAME_SIZE]; /* "" until someone asks */
+    char *title;               /* a language runtime's name for it, which wins; or NULL */
+    uint64_t title_due_ns;
     bool exited;
     bool in_exec;     /* its old program is gone, and it has not been seen in the new one */
     uint32_t samples; /* since its last change of name, which an exec is */

@@ -285,7 +285,8 @@ void unwinder_walk(struct unwinder *unwinder, const struct unwind_input *input,
         output->count = leaf != NULL;
         output->end = END(NO_REGISTERS);
     }
-    uint64_t used = state_sp(&walk.state) - walk.state.stack_address;
+    output->last_sp = state_sp(&walk.state);
+    uint64_t used = output->last_sp - walk.state.stack_address;
     output->stack_used =
         output->end == END(WINDOW) ? input->stack_size : MIN(used, input->stack_size);
 }

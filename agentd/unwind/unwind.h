@@ -27,6 +27,7 @@ struct unwind_output {
     size_t count;
     Pb__StackEnd end;
     size_t stack_used; /* how far into the copy the walk reached */
+    uint64_t last_sp;  /* the stack pointer where it ended */
     uint64_t copy_end; /* the address just above the copy */
     uint64_t missed;   /* the last address that it wanted and the copy lacked, or 0 */
 };
