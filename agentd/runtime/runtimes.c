@@ -1,9 +1,11 @@
 #include "agentd/runtime/guests.h"
+#include "agentd/runtime/hotspot/hotspot.h"
 #include "agentd/runtime/jit/jit.h"
 #include "agentd/space/symbols.h"
 
 /* Generated code is offered to them in this order. */
 static const struct runtime *const modules[] = {
+    &hotspot_runtime,
     &jit_runtime,
 };
 

@@ -1,0 +1,206 @@
+#include "agentd/runtime/hotspot/blobs.h"
+
+#define FREE_SEGMENT 0xff
+#define MOST_HOPS 4096
+#define MOST_FRAME_WORDS (64 * KIB)
+#define MOST_STUBS 2048
+#define BLOB_NAME_SIZE 64
+
+static bool read_identity(const struct jvm *jvm, uint64_t start, bool is_method,
+                          struct blob_identity *identity)
+{
+    *identity =
+        (struct blob_identity){jvm_u64(jvm, start, BLOB_NAME), jvm_u32(jvm, start, BLOB_SIZE),
+                               is_method ? jvm_u32(jvm, start, CODE_ID) : 0};
+    return (uint8_t)jvm_u16(jvm, start - jvm->layout.fields[BLOCK_SIZEOF], BLOCK_USED);
+}
+
+bool blob_check(struct jvm *jvm, struct blob *blob)
+{
+    struct blob_identity identity;
+    bool used = read_identity(jvm, blob->start, blob->kind == BLOB_METHOD, &identity);
+    bool same = memcmp(&identity, &blob->identity, sizeof(identity)) == 0;
+    if (used && same) {
+        blob->checked_ns = now_ns();
+        return true;
+    }
+    bool jvm_has_gone = !identity.name && !jvm_u64(jvm, 0, CALL_STUB_RETURN);
+    if (jvm_has_gone)
+        return blob->checked_ns + RECENT_NS >= jvm->sample_ns;
+    if (used)
+        jvm_note_change(jvm, blob->checked_ns);
+    blob->gone = true;
+    return false;
+}
+
+/* Java 9 to 22 have pointers where the others have offsets. */
+static uint64_t read_place(const struct jvm *jvm, uint64_t start, enum field field)
+{
+    unsigned version = jvm->layout.version;
+    return version > 8 && version < 23 ? jvm_u64(jvm, start, field)
+                                       : start + jvm_u32(jvm, start, field);
+}
+
+static void read_method_parts(const struct jvm *jvm, struct blob *blob)
+{
+    uint64_t start = blob->start;
+    blob->method = jvm_u64(jvm, start, CODE_METHOD);
+    blob->saved_pc = jvm_u32(jvm, start, CODE_SAVED_PC);
+    blob->stubs = start + jvm_u32(jvm, start, CODE_STUBS);
+    blob->deopt = read_place(jvm, start, CODE_DEOPT);
+    blob->deopt_handle = read_place(jvm, start, CODE_DEOPT_HANDLE);
+    uint32_t pcs = jvm_u32(jvm, start, CODE_PCS), pcs_end;
+    if (jvm->layout.version < 23) {
+        blob->pcs = start + pcs;
+        pcs_end = jvm_u32(jvm, start, CODE_PCS_LIMIT);
+        blob->scopes = read_place(jvm, start, CODE_SCOPES);
+        blob->metadata = start + jvm_u32(jvm, start, CODE_METADATA);
+    } else { /* these have left the code cache */
+        uint64_t tables = jvm_u64(jvm, start, CODE_PCS_LIMIT);
+        blob->pcs = tables + pcs;
+        pcs_end = jvm_u32(jvm, start, CODE_SCOPES);
+        blob->scopes = tables + pcs_end;
+        blob->metadata = jvm->layout.version < 25 ? blob->end + jvm_u16(jvm, start, CODE_METADATA)
+                                                  : jvm_u64(jvm, start, CODE_METADATA) +
+                                                        jvm_u32(jvm, start, BLOB_RELOCATIONS);
+    }
+    blob->pc_count = (uint32_t)((pcs_end - MIN(pcs, pcs_end)) / sizeof(struct pc_record));
+}
+
+static enum blob_kind kind_of(const char *name)
+{
+    return strstr(name, "nmethod")                                 ? BLOB_METHOD
+           : strcmp(name, "Interpreter") == 0                      ? BLOB_INTERPRETER
+           : strstr(name, "adapters")                              ? BLOB_ADAPTER
+           : strstr(name, "Deopt") || strstr(name, "UncommonTrap") ? BLOB_DEOPTIMIZER
+                                                                   : BLOB_STUB;
+}
+
+static struct blob *read_blob(struct jvm *jvm, uint64_t start)
+{
+    char name[BLOB_NAME_SIZE];
+    if (!runtime_read_string(jvm->guest, jvm_u64(jvm, start, BLOB_NAME), name, sizeof(name)))
+        return NULL;
+    uint32_t frame_words = jvm_u32(jvm, start, BLOB_FRAME);
+    struct blob *blob = jvm_allocate(jvm, sizeof(*blob));
+    *blob = (struct blob){.checked_ns = now_ns(),
+                          .start = start,
+                          .code = read_place(jvm, start, BLOB_CODE),
+                          .end = start + jvm_u32(jvm, start, BLOB_DATA),
+                          .kind = kind_of(name),
+                          .frame_size =
+                              frame_words < MOST_FRAME_WORDS ? frame_words * (uint32_t)WORD : 0};
+    if (blob->kind == BLOB_METHOD) {
+        read_method_parts(jvm, blob);
+        blob->first_seen_ns = blob->checked_ns;
+        blob->doubtful = jvm->sample_ns < jvm->wary_until_ns;
+    }
+    return read_identity(jvm, start, blob->kind == BLOB_METHOD, &blob->identity) ? blob : NULL;
+}
+
+/* Each byte of the map says how many segments to go back, and is 0 at the start of a block. */
+static uint64_t find_start(const struct jvm *jvm, uint64_t address)
+{
+    const struct heap *heap = layout_heap(&jvm->layout, address);
+    uint64_t segment = heap ? (address - heap->start) >> heap->shift : 0;
+    for (size_t hops = 0; heap && hops < MOST_HOPS; hops++) {
+        uint8_t back;
+        if (!runtime_read(jvm->guest, heap->map + segment, &back, 1) || back == FREE_SEGMENT ||
+            back > segment)
+            break;
+        if (!back)
+            return heap->start + (segment << heap->shift) + jvm->layout.fields[BLOCK_SIZEOF];
+        segment -= back;
+    }
+    return 0;
+}
+
+static bool holds(struct jvm *jvm, struct blob *blob, uint64_t address)
+{
+    return blob && !blob->gone && address >= blob->code && address < blob->end &&
+           (blob->checked_ns >= jvm->sample_ns || blob_check(jvm, blob));
+}
+
+struct blob *blob_at(struct jvm *jvm, uint64_t address)
+{
+    /* The map also remembers the last blob found in each small stretch, under an odd key. */
+    uint64_t stretch = address >> 8 | 1;
+    struct blob *blob = map_pointer(&jvm->blobs, stretch);
+    if (holds(jvm, blob, address))
+        return blob;
+    uint64_t start = find_start(jvm, address);
+    if (!start || start % WORD)
+        return NULL;
+    blob = map_pointer(&jvm->blobs, start);
+    if (!holds(jvm, blob, address)) {
+        if (blob)
+            blob->gone = true;
+        blob = map_put(&jvm->blobs, start)->pointer = read_blob(jvm, start);
+    }
+    map_put(&jvm->blobs, stretch)->pointer = blob;
+    return holds(jvm, blob, address) ? blob : NULL;
+}
+
+uint64_t blob_find_record(const struct jvm *jvm, const struct blob *blob, uint64_t address,
+                          struct pc_record *record)
+{
+    uint64_t found = 0;
+    for (uint32_t low = 0, high = blob->pc_count; low < high;) {
+        uint32_t middle = (low + high) / 2;
+        struct pc_record seen;
+        if (!runtime_read(jvm->guest, blob->pcs + middle * sizeof(seen), &seen, sizeof(seen)))
+            return 0;
+        if (seen.offset < (int64_t)(address - blob->code)) {
+            low = middle + 1;
+            continue;
+        }
+        high = middle;
+        *record = seen;
+        found = blob->code + (uint64_t)seen.offset;
+    }
+    return found;
+}
+
+size_t blob_scope_frames(struct jvm *jvm, const struct blob *blob, int32_t scope,
+                         struct frame frames[MOST_INLINED])
+{
+    for (size_t count = 0; count < MOST_INLINED && scope > 0;) {
+        uint8_t bytes[15];
+        if (!runtime_read(jvm->guest, blob->scopes + (uint64_t)scope, bytes, sizeof(bytes)))
+            break;
+        struct cursor fields = cursor_over(bytes, sizeof(bytes));
+        scope = (int32_t)jvm_number(jvm, &fields);
+        uint64_t slot = blob->metadata + (jvm_number(jvm, &fields) - 1) * WORD;
+        uint32_t bytecode_after = jvm_number(jvm, &fields); /* 0 at the method's entry */
+        uint64_t address = runtime_read_u64(jvm->guest, slot);
+        const struct method *method = method_at(jvm, address);
+        if (!method)
+            break;
+        frames[count++] = method_frame(jvm, method, (uint16_t)(MAX(bytecode_after, 1) - 1), scope);
+        if (!scope)
+            return address == blob->method ? count : 0;
+    }
+    return 0;
+}
+
+/* The exported tables lack StubCodeDesc, so an entry counts only if it lies within the blob. */
+struct frame blob_stub_frame(const struct jvm *jvm, const struct blob *blob, uint64_t address,
+                             uint64_t *start)
+{
+    char text[BLOB_NAME_SIZE];
+    uint64_t name = blob->identity.name, entry[6] = {0};
+    const uint64_t *range = entry + (jvm->layout.version > 8 ? 3 : 4);
+    *start = blob->code;
+    if (!blob->frame_size && jvm->layout.stub_list)
+        entry[0] = runtime_read_u64(jvm->guest, jvm->layout.stub_list);
+    for (size_t i = 0; i < MOST_STUBS && entry[0]; i++) {
+        if (runtime_read(jvm->guest, entry[0], entry, sizeof(entry)) && range[0] >= blob->start &&
+            range[0] <= address && address < range[1] && range[1] <= blob->end) {
+            name = entry[2];
+            *start = range[0];
+            break;
+        }
+    }
+    runtime_read_string(jvm->guest, name, text, sizeof(text));
+    return runtime_frame(jvm->guest, *text ? text : "[stub]", "", 0, false);
+}

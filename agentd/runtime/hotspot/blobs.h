@@ -1,0 +1,53 @@
+/* The pieces of the code cache: compiled methods, the interpreter, and stubs. */
+#pragma once
+
+#include "agentd/runtime/hotspot/methods.h"
+
+#define MOST_INLINED 64
+
+enum blob_kind {
+    BLOB_METHOD,
+    BLOB_INTERPRETER,
+    BLOB_ADAPTER,     /* between calling conventions; it leaves the caller's stack pointer in r13 */
+    BLOB_DEOPTIMIZER, /* it builds interpreter frames, which are blank until it has done */
+    BLOB_STUB,
+};
+
+struct blob {
+    uint64_t checked_ns;
+    uint64_t start, code, end; /* of its header, and of its instructions */
+    struct blob_identity {
+        uint64_t name;
+        uint32_t size, compile_id;
+    } identity;
+    uint64_t first_seen_ns;
+    bool doubtful; /* a sample from before then may well be of what it replaced */
+    bool gone;
+    enum blob_kind kind;
+    uint32_t frame_size; /* in bytes, with the return address; 0 if it has no fixed one */
+
+    /* The rest is for BLOB_METHOD. */
+    uint32_t saved_pc; /* where a deoptimised frame has its true pc */
+    uint32_t pc_count;
+    uint64_t method, stubs, deopt, deopt_handle, pcs, scopes, metadata;
+};
+
+/* The compiler's record of which bytecodes a place in a compiled method stands for. */
+struct pc_record {
+    int32_t offset, scope, unused[2];
+};
+
+/* What holds the address at the time of the sample, or NULL. */
+struct blob *blob_at(struct jvm *jvm, uint64_t address);
+/* Looks at it again, and marks it as gone if it is. */
+bool blob_check(struct jvm *jvm, struct blob *blob);
+
+/* The first record for that address or a higher one; its own address, or 0 if there is none. */
+uint64_t blob_find_record(const struct jvm *jvm, const struct blob *blob, uint64_t address,
+                          struct pc_record *record);
+/* The methods in a scope, innermost first; 0 if they cannot be read. */
+size_t blob_scope_frames(struct jvm *jvm, const struct blob *blob, int32_t scope,
+                         struct frame frames[MOST_INLINED]);
+/* Names the stub that holds the address, and gives its start. */
+struct frame blob_stub_frame(const struct jvm *jvm, const struct blob *blob, uint64_t address,
+                             uint64_t *start);

@@ -1,0 +1,104 @@
+#include "agentd/runtime/hotspot/places.h"
+
+static bool describe_compiled(struct jvm *jvm, struct place *place, uint64_t pc, bool after_call,
+                              struct frame frames[MOST_INLINED])
+{
+    const struct blob *blob = place->blob;
+    if (after_call && (pc == blob->deopt || pc == blob->deopt_handle) && blob->pc_count) {
+        place->kind = PLACE_DEOPTIMIZED;
+        return true;
+    }
+    /* A record is for the instructions that come before its address. */
+    struct pc_record record = {0};
+    uint64_t recorded = blob_find_record(jvm, blob, pc + !after_call, &record), last = 0, target;
+    if (recorded == pc)
+        place->way = follow_frame_size(blob->frame_size);
+    else if (!after_call || follow_call(jvm, pc, &target))
+        place->way = follow_code(jvm, blob, pc, &last);
+    else
+        return false;
+    /* A call to the interpreter passes through a stub in the caller itself. */
+    if (pc >= blob->stubs && last && blob->pc_count)
+        return true;
+    bool in_prologue = place->way.sp.offset < (int32_t)blob->frame_size && !last;
+    if (record.scope && !in_prologue && (!last || recorded <= last)) {
+        place->count = (uint32_t)blob_scope_frames(jvm, blob, record.scope, frames);
+        return place->count;
+    }
+    const struct method *method = method_at(jvm, blob->method);
+    if (method)
+        frames[place->count++] = method_frame(jvm, method, in_prologue ? 0 : NO_BYTECODE, false);
+    return method;
+}
+
+static void describe_interpreted(struct jvm *jvm, struct place *place, uint64_t pc, bool after_call)
+{
+    uint64_t last;
+    place->kind = PLACE_INTERPRETED;
+    if (after_call)
+        return;
+    if (!jvm->entries) {
+        jvm->entries = jvm_allocate(jvm, MOST_ENTRY_CODES * sizeof(*jvm->entries));
+        follow_find_entries(jvm, jvm->entries);
+    }
+    if (follow_entry(jvm->entries, pc, &place->way))
+        place->kind = PLACE_ENTERING;
+    else
+        place->way = follow_code(jvm, place->blob, pc, &last);
+}
+
+static bool describe_stub(struct jvm *jvm, struct place *place, uint64_t pc, bool after_call,
+                          struct frame *frames)
+{
+    uint64_t start, unused;
+    if (after_call && !follow_call(jvm, pc, &unused))
+        return false;
+    place->kind = PLACE_STUB;
+    place->way = follow_code(jvm, place->blob, pc, &unused);
+    frames[place->count++] = blob_stub_frame(jvm, place->blob, pc - after_call, &start);
+    place->stub_offset = (uint32_t)(start - place->blob->start);
+    return true;
+}
+
+static struct place *describe(struct jvm *jvm, uint64_t pc, bool after_call)
+{
+    struct place place = {.blob = blob_at(jvm, pc)};
+    struct frame frames[MOST_INLINED];
+    if (!place.blob)
+        return NULL;
+    if (place.blob->kind == BLOB_INTERPRETER)
+        describe_interpreted(jvm, &place, pc, after_call);
+    else if (!(place.blob->kind == BLOB_METHOD ? describe_compiled : describe_stub)(
+                 jvm, &place, pc, after_call, frames))
+        return NULL;
+    struct place *kept = jvm_allocate(jvm, sizeof(place) + place.count * sizeof(*frames));
+    *kept = place;
+    memcpy(kept->frames, frames, place.count * sizeof(*frames));
+    return kept;
+}
+
+/*
+ * A return address and the frame's size bear out that a caller is still the same code. Nothing
+ * bears that out for the innermost frame, so its blob must be unchanged since the sample.
+ */
+static bool is_current(struct jvm *jvm, struct blob *blob, bool after_call)
+{
+    return !blob->gone && (blob->kind != BLOB_METHOD ||
+                           blob->checked_ns >= (after_call ? jvm->trusted_ns : jvm->sample_ns) ||
+                           blob_check(jvm, blob));
+}
+
+const struct place *place_at(struct jvm *jvm, uint64_t pc, bool after_call)
+{
+    if (!layout_heap(&jvm->layout, pc) || pc > INT64_MAX / 2)
+        return NULL;
+    uint64_t key = pc << 1 | after_call;
+    struct place *place = map_pointer(&jvm->places, key);
+    if (!place || !is_current(jvm, place->blob, after_call)) {
+        place = describe(jvm, pc, after_call);
+        if (!place)
+            return NULL;
+        map_put(&jvm->places, key)->pointer = place;
+    }
+    return place->blob->doubtful && jvm->sample_ns < place->blob->first_seen_ns ? NULL : place;
+}
