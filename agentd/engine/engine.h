@@ -23,7 +23,8 @@ struct engine {
     const char *name;
     char *reason; /* why it is not a better one, or NULL */
     bool pmu, kernel_sampled;
-    bool polls; /* its samples vary in weight, and have no kernel frames */
+    bool polls;    /* its samples vary in weight, and have no kernel frames */
+    bool captures; /* as captor_is_needed() was when it was last tuned */
     Pb__Metric metric;
     uint64_t start_ns;
     size_t memory; /* what it has pinned in the kernel */

@@ -22,6 +22,7 @@ struct queue {
     record_fn *observer;
     void *context;
     struct stack_tops tops;
+    struct captor captor;
 };
 
 struct error *queue_create(struct queue **queue)
@@ -128,6 +129,11 @@ bool queue_is_crowded(const struct queue *queue)
 struct stack_tops *queue_stack_tops(struct queue *queue)
 {
     return &queue->tops;
+}
+
+struct captor *queue_captor(struct queue *queue)
+{
+    return &queue->captor;
 }
 
 int queue_fd(const struct queue *queue)

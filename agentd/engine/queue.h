@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "agentd/engine/capture.h"
 #include "agentd/engine/record.h"
 #include "agentd/engine/stack_tops.h"
 #include "common/error.h"
@@ -25,6 +26,8 @@ void queue_close(struct queue *queue);
 struct record *queue_add(struct queue *queue, const struct record *record, size_t tail_size);
 /* The consumer fills it in, and the producer forgets what is outdated, both with the queue open. */
 struct stack_tops *queue_stack_tops(struct queue *queue);
+/* The consumer sets it, and the producers call it. The queue need not be open. */
+struct captor *queue_captor(struct queue *queue);
 /* Wakes the consumer when the queue is closed. */
 void queue_hurry(struct queue *queue);
 /* While this is set, the consumer is woken for whatever has waited some 20 ms. It locks. */

@@ -315,6 +315,7 @@ static bool look_at_chosen(struct watch *watch, uint64_t now, uint64_t deadline_
         struct watched *thread = *each;
         struct look look;
         look_at(thread->pid, thread->tid, &look, watch->stack, STACK_ROOM);
+        captor_take_look(queue_captor(watch->queue), thread->pid, thread->tid, &look);
         queue_open(watch->queue);
         pay(is_long(thread, now) && watch->long_waits.paid_ns < now ? &watch->long_waits
                                                                     : &watch->short_waits,

@@ -14,6 +14,7 @@
 #define TOTALS_ONE_IN 200
 /* A process that has had this many will probably have enough more to repay a read of /proc. */
 #define SAMPLES_TO_LEARN_STACK 12
+#define RETRY_AFTER_NS (400 * NS_PER_MS)
 
 struct pipeline {
     struct pipeline_setup setup;
@@ -33,6 +34,7 @@ struct pipeline {
     struct encoder *encoder;
     struct steering *steering;
     struct tuner tuner;
+    uint64_t retry_ns; /* for a change to or from captures that the engine could not make */
     struct waits waits;
     struct snapshot *snapshot;
     Pb__Snapshot *finished_snapshot; /* for the next batch */
@@ -114,6 +116,7 @@ static void take_sample(struct pipeline *pipeline, const struct record *record)
         snapshot_add_sample(pipeline->snapshot, record);
     if (++thread->samples == SAMPLES_TO_LEARN_STACK && record->pid == record->tid)
         learn_stack_top(pipeline->setup.plan.queue, record->pid);
+    queue_captor(pipeline->setup.plan.queue)->samples_since++;
     sample_rows_add(&pipeline->rows, thread, record, time_us, weight_ns);
     tuner_note(&pipeline->tuner, weight_ns, sample->stack_size, &pipeline->rows.user);
     make_room(pipeline);
@@ -165,11 +168,14 @@ static void tune(struct pipeline *pipeline)
     struct setting current = {engine->frequency, engine->window};
     pipeline->tuner.events = pipeline->tasks.threads.count * pipeline->setup.cpus;
     struct setting wanted = tuner_advise(&pipeline->tuner, current, now_ns());
-    if (wanted.frequency == current.frequency && wanted.window == current.window)
+    bool captures = captor_is_needed(queue_captor(pipeline->setup.plan.queue));
+    if (wanted.frequency == current.frequency && wanted.window == current.window &&
+        (captures == engine->captures || now_ns() < pipeline->retry_ns))
         return;
     id_list pids = {0};
     tasks_list(&pipeline->tasks, false, &pids);
     engine->ops->retune(engine, &pids, wanted.frequency, wanted.window);
+    pipeline->retry_ns = captures == engine->captures ? 0 : now_ns() + RETRY_AFTER_NS;
     VEC_DEINIT(&pids);
     if (engine->frequency < current.frequency)
         engine_notice(&pipeline->setup.plan,

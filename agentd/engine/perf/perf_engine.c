@@ -1,6 +1,7 @@
 #include "agentd/engine/perf/perf_engine.h"
 
 #include "agentd/engine/perf/perf_attach.h"
+#include "agentd/engine/perf/perf_capture.h"
 #include "agentd/engine/perf/perf_pause.h"
 #include "common/clock.h"
 
@@ -32,7 +33,9 @@ struct perf_engine {
     struct event_set others;
     pthread_t reader;
     bool reading;
-    int stop_fd;
+    _Atomic bool stopping;
+    int wake_fd;
+    struct perf_capture *_Atomic capture; /* it polls the rings in the reader's place */
 };
 
 static void flush(struct engine *engine)
@@ -49,11 +52,14 @@ static void *read_rings(void *context)
     size_t count = perf->rings.count;
     AUTO_FREE struct pollfd *fds = xcalloc(count + 1, sizeof(*fds));
     for (size_t i = 0; i <= count; i++)
-        fds[i] = (struct pollfd){i < count ? perf->rings.owners[i] : perf->stop_fd, POLLIN, 0};
-    for (uint64_t turn_ns = WATCH_NO_HURRY; !fds[count].revents;) {
+        fds[i] = (struct pollfd){i ? perf->rings.owners[i - 1] : perf->wake_fd, POLLIN, 0};
+    for (uint64_t turn_ns = WATCH_NO_HURRY; !perf->stopping;) {
         uint64_t now = now_ns();
         uint64_t sleep_ns = MIN(MAX(turn_ns, now) - now, DRAIN_EVERY_MS * NS_PER_MS);
-        ppoll(fds, count + 1, &(struct timespec){.tv_nsec = (long)sleep_ns}, NULL);
+        ppoll(fds, perf->capture ? 1 : count + 1, &(struct timespec){.tv_nsec = (long)sleep_ns},
+              NULL);
+        if (fds[0].revents)
+            eventfd_read(perf->wake_fd, &(eventfd_t){0});
         flush(&perf->engine);
         turn_ns = watch_turn(perf->plan->watch);
     }
@@ -109,6 +115,8 @@ static struct attachment plan_attachment(struct perf_engine *perf, uint32_t freq
     /* A fixed period: in frequency mode each new thread would begin with a burst of samples. */
     attachment.attr.sample_period = MAX(perf->source.per_second / frequency, 1);
     attachment.attr.sample_stack_user = window;
+    attachment.attr.wakeup_events =
+        perf->capture && captor_is_needed(queue_captor(perf->plan->queue));
     /*
      * Never `inherit_stat`: an exiting thread would write to the rings of other CPUs. A ring has no
      * lock for that, and a collision silences it for good.
@@ -118,14 +126,26 @@ static struct attachment plan_attachment(struct perf_engine *perf, uint32_t freq
     return attachment;
 }
 
+static void set_capture(struct perf_engine *perf, bool on)
+{
+    struct perf_capture *capture = perf->capture;
+    if (on == (capture != NULL))
+        return;
+    perf->capture = on ? perf_capture_start(&perf->rings, &perf->parser, perf->wake_fd) : NULL;
+    perf_capture_stop(capture);
+    eventfd_write(perf->wake_fd, 1);
+}
+
 static void retune(struct engine *engine, const id_list *pids, uint32_t frequency, uint32_t window)
 {
     struct perf_engine *perf = (struct perf_engine *)engine;
     struct perf_parser *parser = &perf->parser;
     window = MIN(window, largest_window(perf, frequency, LEAST_SLACK_MS));
-    if (window == engine->window && frequency == engine->frequency)
+    bool captures = captor_is_needed(queue_captor(parser->queue));
+    if (window == engine->window && frequency == engine->frequency && captures == engine->captures)
         return;
 
+    set_capture(perf, captures || engine->captures);
     struct keeper events = {0};
     struct attachment attachment = plan_attachment(perf, frequency, window, &events);
     struct generation older = parser->previous, old = parser->current;
@@ -139,6 +159,7 @@ static void retune(struct engine *engine, const id_list *pids, uint32_t frequenc
         keeper_deinit(&events);
         flush(engine);
         set_generations(parser, older, old);
+        set_capture(perf, engine->captures);
         return;
     }
     queue_open(parser->queue);
@@ -150,6 +171,8 @@ static void retune(struct engine *engine, const id_list *pids, uint32_t frequenc
     perf->events = events;
     engine->frequency = frequency;
     engine->window = window;
+    engine->captures = attachment.attr.wakeup_events;
+    set_capture(perf, engine->captures);
 }
 
 /*
@@ -196,8 +219,10 @@ static void destroy(struct engine *engine)
 {
     struct perf_engine *perf = (struct perf_engine *)engine;
     keeper_deinit(&perf->events);
+    set_capture(perf, false);
     if (perf->reading) {
-        eventfd_write(perf->stop_fd, 1);
+        perf->stopping = true;
+        eventfd_write(perf->wake_fd, 1);
         pthread_join(perf->reader, NULL);
         flush(engine);
         perf_rings_prompt_losses(&perf->rings);
@@ -206,7 +231,7 @@ static void destroy(struct engine *engine)
     perf_rings_deinit(&perf->rings);
     perf_parser_deinit(&perf->parser);
     event_set_deinit(&perf->others);
-    close_fd(&perf->stop_fd);
+    close_fd(&perf->wake_fd);
     close_fd(&perf->cgroup);
     free(perf);
 }
@@ -266,7 +291,7 @@ static void plan_others(struct perf_engine *perf, const struct event_plan *plan)
 
 static struct error *start(struct perf_engine *perf, const struct engine_plan *plan)
 {
-    if (perf->stop_fd < 0)
+    if (perf->wake_fd < 0)
         return error_errno("cannot create an eventfd");
     TRY(perf_rings_init(&perf->rings, &perf->source));
     plan_others(perf, plan->events);
@@ -290,6 +315,8 @@ static struct error *start(struct perf_engine *perf, const struct engine_plan *p
     if (errno)
         return error_errno("cannot start a thread");
     perf->reading = true;
+    set_capture(perf, captor_is_needed(queue_captor(plan->queue)));
+    attachment.attr.wakeup_events = perf->engine.captures = perf->capture;
 
     perf->engine.start_ns = now_ns();
     TRY(perf_attach(&attachment, &plan->scope.pids, &perf->refused));
@@ -304,7 +331,7 @@ struct error *perf_engine_start(const struct engine_plan *plan, const struct per
     perf->engine.ops = &ops;
     perf->source = *source;
     perf->cgroup = -1;
-    perf->stop_fd = eventfd(0, EFD_CLOEXEC);
+    perf->wake_fd = eventfd(0, EFD_CLOEXEC);
     struct error *error = start(perf, plan);
     if (error)
         destroy(&perf->engine);

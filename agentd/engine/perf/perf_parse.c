@@ -71,6 +71,42 @@ static void take_load(struct ring_cursor *body, struct record_sample *sample)
     sample->load_source = (uint16_t)load_source(ring_u64(body));
 }
 
+/* Returns their ABI. */
+static inline uint64_t take_registers(const struct arch *arch, struct ring_cursor *body,
+                                      struct registers *registers)
+{
+    uint64_t abi = ring_u64(body), values[64];
+    if (abi != PERF_SAMPLE_REGS_ABI_NONE) {
+        ring_read(body, values, (size_t)__builtin_popcountll(arch->perf_mask) * sizeof(uint64_t));
+        arch->registers_from_perf(values, abi == PERF_SAMPLE_REGS_ABI_32, registers);
+    }
+    return abi;
+}
+
+bool perf_parse_moment(const struct perf_parser *parser, struct ring_record *sample,
+                       struct moment *moment)
+{
+    if (parser->planned) {
+        queue_open(parser->queue);
+        const struct map_slot *known = map_find(&parser->events, sample->id.id);
+        if (known && !parser->planned->items[known->number / CORE_PMU_LIMIT].period)
+            ring_u64(&sample->body);
+        queue_close(parser->queue);
+    }
+    if (parser->source->attr.sample_type & PERF_SAMPLE_CALLCHAIN)
+        take_kernel_chain(&sample->body);
+    struct registers registers;
+    if (take_registers(parser->arch, &sample->body, &registers) != PERF_SAMPLE_REGS_ABI_64)
+        return false;
+    /* A system call may go on to write to the stack. */
+    *moment = (struct moment){
+        sample->id.pid, sample->id.tid, sample->id.time + parser->source->clock_offset,
+        registers.value[parser->arch->sp],
+        .needs_witness =
+            (sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER};
+    return true;
+}
+
 static void parse_sample(struct perf_parser *parser, struct ring_record *from,
                          struct record *record)
 {
@@ -95,14 +131,9 @@ static void parse_sample(struct perf_parser *parser, struct ring_record *from,
         chain = take_kernel_chain(body);
     sample->kernel_depth = (uint32_t)((chain.end - chain.at) / sizeof(uint64_t));
 
-    uint64_t abi = ring_u64(body), values[64];
-    sample->has_registers = abi != PERF_SAMPLE_REGS_ABI_NONE;
     struct registers registers;
-    if (sample->has_registers) {
-        ring_read(body, values,
-                  (size_t)__builtin_popcountll(parser->arch->perf_mask) * sizeof(uint64_t));
-        parser->arch->registers_from_perf(values, abi == PERF_SAMPLE_REGS_ABI_32, &registers);
-    }
+    uint64_t abi = take_registers(parser->arch, body, &registers);
+    sample->has_registers = abi != PERF_SAMPLE_REGS_ABI_NONE;
 
     uint64_t window = ring_u64(body);
     struct ring_cursor stack = *body;

@@ -45,6 +45,9 @@ struct perf_parser {
 
 /* A ring_record_fn. The queue must be open. */
 void perf_parse(void *parser, struct ring_record *record);
+/* Of a sample, for any thread, with the queue closed. False if it has no 64-bit registers. */
+bool perf_parse_moment(const struct perf_parser *parser, struct ring_record *sample,
+                       struct moment *moment);
 /* Samples with that id are of this event, which is one of `planned`. The queue must be open. */
 void perf_parser_expect(struct perf_parser *parser, uint64_t id, const struct named_event *event,
                         const struct event_code *code);

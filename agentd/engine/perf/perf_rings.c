@@ -32,7 +32,8 @@ static struct error *map_all(struct perf_rings *rings, const struct perf_source 
 {
     *rings = (struct perf_rings){.rings = xcalloc(cpus->count, sizeof(struct ring)),
                                  .owners = xcalloc(cpus->count, sizeof(int)),
-                                 .size = size};
+                                 .size = size,
+                                 .watermark = size > RING_USUAL_SIZE ? size / 2 : size / 4};
     struct perf_event_attr attr = {
         .size = sizeof(attr),
         .type = PERF_TYPE_SOFTWARE,
@@ -43,7 +44,7 @@ static struct error *map_all(struct perf_rings *rings, const struct perf_source 
         .exclude_kernel = 1,
         .comm = 1,
         .watermark = 1,
-        .wakeup_watermark = (uint32_t)(size > RING_USUAL_SIZE ? size / 2 : size / 4),
+        .wakeup_watermark = (uint32_t)rings->watermark,
         .use_clockid = source->attr.use_clockid,
         .clockid = source->attr.clockid,
     };

@@ -11,7 +11,8 @@ struct perf_rings {
     struct ring *rings;
     int *owners;
     size_t count;
-    size_t size; /* of each */
+    size_t size;      /* of each */
+    size_t watermark; /* the reader is woken at so many bytes */
 };
 
 /* The size that an ordinary user is sure of, unless another profiler has taken it. */

@@ -16,17 +16,15 @@ static void advance(struct ring *ring, uint64_t tail)
 }
 
 /* Frames the record at the tail. If that is impossible, so is finding any that follow it. */
-static bool peek(struct ring *ring, struct ring_record *record)
+static inline bool frame(struct ring *ring, struct ring_record *record)
 {
     if (ring->tail == ring->ahead)
         return false;
     struct ring_cursor body = {ring, ring->tail, ring->ahead, false};
     ring_read(&body, &record->header, sizeof(record->header));
     size_t size = record->header.size;
-    if (size < sizeof(record->header) + sizeof(record->id) || size > ring->ahead - ring->tail) {
-        advance(ring, ring->ahead);
+    if (size < sizeof(record->header) + sizeof(record->id) || size > ring->ahead - ring->tail)
         return false;
-    }
     body.end = ring->tail + size;
     if (record->header.type == PERF_RECORD_SAMPLE) {
         ring_read(&body, &record->id, sizeof(record->id));
@@ -38,6 +36,26 @@ static bool peek(struct ring *ring, struct ring_record *record)
     record->ring = ring;
     record->body = body;
     return true;
+}
+
+static bool peek(struct ring *ring, struct ring_record *record)
+{
+    if (frame(ring, record))
+        return true;
+    advance(ring, ring->ahead);
+    return false;
+}
+
+uint64_t ring_preview(const struct ring *ring, uint64_t *seen, ring_record_fn *each, void *context)
+{
+    uint64_t tail = __atomic_load_n(&ring->control->data_tail, __ATOMIC_ACQUIRE);
+    struct ring view = {ring->control, ring->data, ring->size, ring->cpu, .ahead = load_head(ring)};
+    /* What the reader has passed is intact until the kernel comes round again. */
+    view.tail = view.ahead - *seen < ring->size / 2 ? *seen : MAX(*seen, tail);
+    for (struct ring_record record; frame(&view, &record); view.tail += record.header.size)
+        each(context, &record);
+    *seen = view.ahead;
+    return tail;
 }
 
 /* A heap of the rings that have something, with the earliest next record on top. */

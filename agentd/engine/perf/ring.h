@@ -94,3 +94,8 @@ typedef void ring_record_fn(void *context, struct ring_record *record);
  * before its samples, from whichever CPU, and an idle ring holds nothing up.
  */
 void rings_merge(struct ring *rings, size_t count, ring_record_fn *each, void *context);
+/*
+ * For a second thread: hands over what has come since `*seen`, and leaves it for the reader.
+ * Returns how far the reader has got.
+ */
+uint64_t ring_preview(const struct ring *ring, uint64_t *seen, ring_record_fn *each, void *context);

@@ -2,16 +2,14 @@
 
 #include "agentd/engine/ptrace/ptrace_probe.h"
 #include "agentd/engine/ptrace/ptrace_sampler.h"
+#include "agentd/host/punctual.h"
 #include "common/clock.h"
 
 #include <errno.h>
 #include <pthread.h>
-#include <sched.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 
 /* A stop costs the program some tens of microseconds. */
 #define PTRACE_USUAL_FREQUENCY 299
@@ -25,7 +23,6 @@
 #define LONGEST_SLEEP_NS (50 * NS_PER_MS)
 #define PAUSED_ROUND_NS (250 * NS_PER_MS)
 #define PAUSED_SLEEP_NS (10 * NS_PER_MS)
-#define SHORTEST_SLICE_NS (100 * NS_PER_US)
 
 struct proc_engine {
     struct engine engine;
@@ -93,25 +90,6 @@ static void visit(void *context, struct member *member, struct member_thread *th
         sampler_try(&proc->sampler, member, thread, &stat);
 }
 
-/*
- * A sampler that had to wait for a CPU would get one when the program blocks, and see only that.
- * Newer kernels let a thread with a short slice in first; the others do so for any that slept.
- */
-static void ask_to_be_punctual(void)
-{
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t runtime_ns, deadline_ns, period_ns;
-    } attributes = {sizeof(attributes), .nice = getpriority(PRIO_PROCESS, 0),
-                    .runtime_ns = SHORTEST_SLICE_NS};
-    if (sched_getscheduler(0) == SCHED_OTHER)
-        syscall(SYS_sched_setattr, 0, &attributes, 0);
-    prctl(PR_SET_TIMERSLACK, 1);
-}
-
 static void sleep_until(struct proc_engine *proc, uint64_t time_ns)
 {
     do
@@ -165,7 +143,9 @@ static void *run(void *context)
     bool ready = !(proc->failure = sampler_init(&proc->sampler));
     sem_post(&proc->started);
     if (ready) {
-        ask_to_be_punctual();
+        /* A sampler that had to wait for a CPU would get one when the program blocks, and see only
+         * that. */
+        punctual_ask();
         make_rounds(proc);
         sampler_deinit(&proc->sampler);
     }
@@ -174,7 +154,9 @@ static void *run(void *context)
 
 static void retune(struct engine *engine, const id_list *pids, uint32_t frequency, uint32_t window)
 {
-    ((struct proc_engine *)engine)->frequency = engine->frequency = frequency;
+    struct proc_engine *proc = (struct proc_engine *)engine;
+    proc->frequency = engine->frequency = frequency;
+    engine->captures = captor_is_needed(queue_captor(proc->census.queue));
 }
 
 static void set_paused(struct engine *engine, bool paused, const id_list *pids)

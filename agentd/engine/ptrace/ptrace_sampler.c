@@ -191,6 +191,10 @@ static void take(struct sampler *sampler, struct member *member, struct member_t
         size = proc_maps_read_stack(&member->maps, held.registers.value[arch->sp], sampler->stack,
                                     sizeof(sampler->stack));
     uint64_t held_ns = now_ns(); /* once released, it may take this CPU and run on for a while */
+    if (size)
+        captor_take(queue_captor(sampler->census->queue),
+                    &(struct moment){member->pid, thread->tid, held_ns,
+                                     .sp = held.registers.value[arch->sp]});
     holder_release(&sampler->holder, hold);
 
     follow_up(sampler, thread, &mending);

@@ -1,0 +1,95 @@
+#include "agentd/engine/perf/perf_capture.h"
+
+#include "agentd/host/punctual.h"
+#include "common/clock.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+
+/* How long the kernel can take from a sample to the switch, if it switches at once. */
+#define PROMPT_NS (100 * NS_PER_US)
+/* A real-time thread waits only for the kernel or the hypervisor, and so does the sampled one. */
+#define REAL_TIME_PROMPT_NS (10 * NS_PER_MS)
+
+struct post {
+    struct perf_capture *capture;
+    size_t index;
+    pthread_t thread;
+    bool real_time;
+    bool wants_reader;
+};
+
+struct perf_capture {
+    const struct perf_rings *rings;
+    const struct perf_parser *parser;
+    int wake_fd, stop_fd;
+    size_t count;
+    struct post posts[];
+};
+
+static void take(void *context, struct ring_record *record)
+{
+    struct post *post = context;
+    const struct perf_parser *parser = post->capture->parser;
+    /* A new interpreter's samples have no frames until its mapping has been seen. */
+    post->wants_reader |= record->header.type == PERF_RECORD_MMAP2;
+    struct moment moment;
+    if (record->header.type != PERF_RECORD_SAMPLE || !perf_parse_moment(parser, record, &moment))
+        return;
+    moment.deadline_ns = moment.time_ns + (post->real_time ? REAL_TIME_PROMPT_NS : PROMPT_NS);
+    captor_take(queue_captor(parser->queue), &moment);
+}
+
+static void *stand_by(void *context)
+{
+    struct post *post = context;
+    const struct perf_capture *capture = post->capture;
+    const struct ring *ring = &capture->rings->rings[post->index];
+    cpu_set_t only;
+    CPU_ZERO(&only);
+    CPU_SET(ring->cpu, &only);
+    post->real_time = sched_setaffinity(0, sizeof(only), &only) == 0 && punctual_insist();
+
+    struct pollfd fds[] = {{capture->rings->owners[post->index], POLLIN, 0},
+                           {capture->stop_fd, POLLIN, 0}};
+    for (uint64_t seen = 0, woken_at = 0; !fds[1].revents;) {
+        poll(fds, COUNT_OF(fds), -1);
+        post->wants_reader = false;
+        uint64_t tail = ring_preview(ring, &seen, take, post);
+        if (post->wants_reader || seen - MAX(tail, woken_at) >= capture->rings->watermark) {
+            woken_at = seen;
+            eventfd_write(capture->wake_fd, 1);
+        }
+    }
+    return NULL;
+}
+
+struct perf_capture *perf_capture_start(const struct perf_rings *rings,
+                                        const struct perf_parser *parser, int wake_fd)
+{
+    struct perf_capture *capture =
+        xcalloc(1, sizeof(*capture) + rings->count * sizeof(struct post));
+    *capture = (struct perf_capture){rings, parser, wake_fd, eventfd(0, EFD_CLOEXEC), 0};
+    for (; capture->count < rings->count; capture->count++) {
+        struct post *post = &capture->posts[capture->count];
+        *post = (struct post){.capture = capture, .index = capture->count};
+        if (capture->stop_fd < 0 || pthread_create(&post->thread, NULL, stand_by, post) != 0) {
+            perf_capture_stop(capture);
+            return NULL;
+        }
+    }
+    return capture;
+}
+
+void perf_capture_stop(struct perf_capture *capture)
+{
+    if (!capture)
+        return;
+    eventfd_write(capture->stop_fd, 1);
+    for (size_t i = 0; i < capture->count; i++)
+        pthread_join(capture->posts[i].thread, NULL);
+    close_fd(&capture->stop_fd);
+    free(capture);
+}

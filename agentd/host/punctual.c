@@ -1,0 +1,34 @@
+#include "agentd/host/punctual.h"
+
+#include "common/clock.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define SHORTEST_SLICE_NS (100 * NS_PER_US)
+
+void punctual_ask(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns, deadline_ns, period_ns;
+    } attributes = {sizeof(attributes), .nice = getpriority(PRIO_PROCESS, 0),
+                    .runtime_ns = SHORTEST_SLICE_NS};
+    if (sched_getscheduler(0) == SCHED_OTHER)
+        syscall(SYS_sched_setattr, 0, &attributes, 0);
+    prctl(PR_SET_TIMERSLACK, 1);
+}
+
+bool punctual_insist(void)
+{
+    if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1}) == 0)
+        return true;
+    punctual_ask();
+    return false;
+}
