@@ -73,6 +73,10 @@ struct runtime {
 struct frame runtime_frame(struct guest *guest, const char *function, const char *file,
                            uint32_t line, bool inlined);
 
+/* The same, where names are unique only within a file: reports give that as the module. */
+struct frame runtime_frame_in_file(struct guest *guest, const char *function, const char *file,
+                                   uint32_t line);
+
 /* False if the stack has as many frames as it may: return END(DEPTH). */
 static inline bool runtime_add(struct runtime_walk *walk, struct frame frame)
 {

@@ -1,12 +1,14 @@
 #include "agentd/runtime/guests.h"
 #include "agentd/runtime/hotspot/hotspot.h"
 #include "agentd/runtime/jit/jit.h"
+#include "agentd/runtime/python/python.h"
 #include "agentd/space/symbols.h"
 
 /* Generated code is offered to them in this order. */
 static const struct runtime *const modules[] = {
     &hotspot_runtime,
     &jit_runtime,
+    &python_runtime,
 };
 
 _Static_assert(COUNT_OF(modules) <= MOST_RUNTIMES, "a process has room for each");
@@ -115,6 +117,8 @@ static void renew_names(struct runtimes *runtimes, size_t index, struct map_slot
     struct binaries *binaries = runtimes->tasks->binaries;
     struct binary *old = slot->pointer;
     slot->pointer = binaries_add_runtime(binaries, old->path, old->symbols->end);
+    MAP_FOREACH(part, &old->symbols->parts)
+        binary_release(binaries, part->pointer);
     binary_release(binaries, old);
     MAP_FOREACH(each, &runtimes->tasks->processes) {
         const struct guests *guests = ((struct process *)each->pointer)->guests;
@@ -185,6 +189,7 @@ void runtimes_walk(struct unwinder *unwinder, const struct process *process,
                    const struct record *record, struct unwind_input *input,
                    struct unwind_output *output)
 {
+    output->lock = NULL;
     if (!process->guests) {
         unwinder_walk(unwinder, input, output);
         return;

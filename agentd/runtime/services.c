@@ -8,6 +8,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#define PART_BYTES (2 * KIB)
+
 static struct binary *binary_of(struct guest *guest)
 {
     struct runtimes *runtimes = guest->runtimes;
@@ -26,6 +28,27 @@ struct frame runtime_frame(struct guest *guest, const char *function, const char
                             .line = line,
                             .inlined = inlined};
     return (struct frame){symbol.binary, symbols_intern(symbol.binary->symbols, symbol)};
+}
+
+/* A part shares its runtime's offsets and budget, and is renewed with it. */
+struct frame runtime_frame_in_file(struct guest *guest, const char *function, const char *file,
+                                   uint32_t line)
+{
+    struct symbols *whole = binary_of(guest)->symbols;
+    const char *path = symbols_intern_text(whole, *file ? file : guest->runtime->module);
+    struct map_slot *slot = map_put(&whole->parts, (uintptr_t)path);
+    if (!slot->pointer) {
+        slot->pointer = binaries_add_runtime(guest->runtimes->tasks->binaries, path, 0);
+        whole->bytes += PART_BYTES;
+    }
+    struct binary *part = slot->pointer;
+    struct symbol symbol = {.binary = part, .name = function, .file = file, .line = line};
+    part->symbols->end = whole->end;
+    uint64_t offset = symbols_intern(part->symbols, symbol);
+    whole->end = part->symbols->end;
+    whole->bytes += part->symbols->bytes;
+    part->symbols->bytes = 0;
+    return (struct frame){part, offset};
 }
 
 bool runtime_read(struct guest *guest, uint64_t address, void *bytes, size_t size)

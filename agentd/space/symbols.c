@@ -5,7 +5,7 @@
 #define ENTRY_OVERHEAD 48
 
 /* Where hashes collide, these two go on to the next key. */
-static const char *intern_text(struct symbols *symbols, const char *text)
+const char *symbols_intern_text(struct symbols *symbols, const char *text)
 {
     char padded[SYMBOL_TEXT_LIMIT + sizeof(uint64_t)];
     size_t length = strnlen(text, SYMBOL_TEXT_LIMIT);
@@ -23,8 +23,8 @@ static const char *intern_text(struct symbols *symbols, const char *text)
 
 uint64_t symbols_intern(struct symbols *symbols, struct symbol symbol)
 {
-    symbol.name = intern_text(symbols, symbol.name);
-    symbol.file = intern_text(symbols, symbol.file);
+    symbol.name = symbols_intern_text(symbols, symbol.name);
+    symbol.file = symbols_intern_text(symbols, symbol.file);
     uint64_t words[] = {(uintptr_t)symbol.name, (uintptr_t)symbol.file,
                         (uint64_t)symbol.line << 1 | symbol.inlined};
     for (uint64_t key = map_hash_words(words, sizeof(words));; key++) {
@@ -63,6 +63,7 @@ void symbols_destroy(struct symbols *symbols)
     MAP_FOREACH(slot, &symbols->texts)
         free(slot->pointer);
     map_deinit(&symbols->texts);
+    map_deinit(&symbols->parts);
     map_deinit(&symbols->by_content);
     VEC_DEINIT(&symbols->list);
     free(symbols);

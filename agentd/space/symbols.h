@@ -23,8 +23,11 @@ struct symbols {
     uint64_t end;            /* the next offset */
     size_t bytes;            /* an estimate of its memory */
     struct map texts, by_content;
+    struct map parts; /* by their interned paths, the binaries that stand for source files */
 };
 
+/* A copy, which is the same for equal text. */
+const char *symbols_intern_text(struct symbols *symbols, const char *text);
 /* The offset of an equal symbol, which is added if there is none. It copies the text. */
 uint64_t symbols_intern(struct symbols *symbols, struct symbol symbol);
 /* The offset must have come from here. */

@@ -30,6 +30,7 @@ struct unwind_output {
     uint64_t last_sp;  /* the stack pointer where it ended */
     uint64_t copy_end; /* the address just above the copy */
     uint64_t missed;   /* the last address that it wanted and the copy lacked, or 0 */
+    const char *lock;  /* a runtime's name for the futex that the thread waits on, or NULL */
 };
 
 struct unwinder *unwinder_create(const struct arch *arch);

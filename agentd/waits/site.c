@@ -48,6 +48,7 @@ static void unwind(struct site_finder *finder, const struct thread *thread,
     const struct look *look = record_tail(record);
     struct unwind_output *stack = finder->scratch;
     stack->count = 0;
+    stack->lock = NULL;
     stack->end = PB__STACK_END__STACK_END_NO_REGISTERS;
     if (look->verdict != LOOK_BLOCKED || !look->registers.pc)
         return;
@@ -81,6 +82,11 @@ struct wait_site *site_find(struct site_finder *finder, site_list *sites,
     const struct unwind_output *stack = finder->scratch;
     struct wait_object object = look->object;
     describe_object(finder, thread->tid, &object);
+    unwind(finder, thread, record);
+    if (stack->lock) {
+        object = (struct wait_object){0};
+        strncpy(object.text, stack->lock, sizeof(object.text) - 1);
+    }
     struct wait_cause cause = {.kind = look->verdict == LOOK_HIDDEN
                                            ? PB__WAIT_KIND__WAIT_KIND_HIDDEN
                                            : PB__WAIT_KIND__WAIT_KIND_SEEN,
@@ -88,7 +94,6 @@ struct wait_site *site_find(struct site_finder *finder, site_list *sites,
                                .address = object.futex};
     memcpy(cause.call, look->cause, strlen(look->cause));
     memcpy(cause.object, object.text, strlen(object.text));
-    unwind(finder, thread, record);
     VEC_FOREACH(site, sites) {
         if (is_same(*site, &cause, stack))
             return *site;

@@ -2,6 +2,8 @@
 
 #include "client/query/own_code.h"
 
+#include "common/gil.h"
+
 #include <inttypes.h>
 
 /* For what is inlined from the libraries' headers, or linked statically. */
@@ -14,7 +16,7 @@ static bool is_library_function(const char *function)
         "read",    "write", "recv",   "send",       "recvfrom", "sendto",
         "accept",  "poll",  "select", "epoll_wait", "connect",  "clock_nanosleep",
         "usleep",  "sleep", "pause",  "nanosleep",  "wait4",    "waitpid",
-        "syscall", "fsync", "flock",  NULL};
+        "syscall", "fsync", "flock",  GIL_FRAME,    NULL};
     return starts_with_any(function, prefixes) || g_strv_contains(names, function);
 }
 

@@ -10,6 +10,7 @@ enum lock_kind {
     LOCK_SEMAPHORE,
     LOCK_SPIN,
     LOCK_FILE,
+    LOCK_GIL,
     LOCK_NONE, /* a condition, a barrier or a join, which nobody holds */
 };
 

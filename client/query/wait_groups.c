@@ -1,5 +1,7 @@
 #include "client/query/wait_groups.h"
 
+#include "common/gil.h"
+
 #include <math.h>
 
 #define NO_GROUP UINT32_MAX
@@ -130,6 +132,8 @@ static enum lock_kind lock_kind(const struct cause *cause, const struct wait_cal
 {
     if (cause->address)
         return cause->holder ? LOCK_MUTEX : caller->lock;
+    if (g_str_equal(cause->call, "futex") && g_str_equal(cause->object, GIL_OBJECT))
+        return LOCK_GIL;
     if (g_str_equal(cause->call, "flock") || g_str_equal(cause->call, "fcntl"))
         return LOCK_FILE;
     return g_str_equal(cause->call, "semop") || g_str_equal(cause->call, "semtimedop")
@@ -163,7 +167,8 @@ static void add_lock_wait(void *context, const struct sample_part *part)
     if (caller.lock == LOCK_NONE)
         return;
     /* A file is the same for all, but an address only within its process. */
-    uint64_t scope = part->cause->address ? process_of(thread) : thread->stream;
+    uint64_t scope =
+        part->cause->address || caller.lock == LOCK_GIL ? process_of(thread) : thread->stream;
     if (resolved->scope != scope + 1) {
         struct wait_group new = {.object = cause_object(grouper->query, part->cause),
                                  .caller = caller,

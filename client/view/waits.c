@@ -75,9 +75,10 @@ struct error *view_waits(const struct query *query, const struct view_options *o
 
 struct error *view_locks(const struct query *query, const struct view_options *options)
 {
-    static const char *const kinds[] = {
-        [LOCK_UNKNOWN] = "futex",       [LOCK_MUTEX] = "mutex", [LOCK_RWLOCK] = "rwlock",
-        [LOCK_SEMAPHORE] = "semaphore", [LOCK_SPIN] = "spin",   [LOCK_FILE] = "file"};
+    static const char *const kinds[] = {[LOCK_UNKNOWN] = "futex", [LOCK_MUTEX] = "mutex",
+                                        [LOCK_RWLOCK] = "rwlock", [LOCK_SEMAPHORE] = "semaphore",
+                                        [LOCK_SPIN] = "spin",     [LOCK_FILE] = "file",
+                                        [LOCK_GIL] = "gil"};
     const struct column columns[] = {
         {"wait_s", "Wait s", COLUMN_DECIMAL},
         {"count", "Waits", COLUMN_COUNT},
