@@ -201,7 +201,7 @@ static uint32_t line_from_pairs(struct cursor table, uint32_t line, int64_t offs
         if (offset < 0 && !before)
             return line;
         if (!before || step != INT8_MIN)
-            line += (uint32_t)step;
+            line = (uint32_t)(line + (int64_t)step);
         if (offset < 0)
             return line;
     }
