@@ -238,6 +238,7 @@ static struct error *begin(struct session *session, const Pb__Start *start, uint
     header.n_pids = setup.plan.scope.pids.count;
     header.pids = setup.plan.scope.pids.items;
     header.analysis = start->analysis;
+    header.duration_us = start->duration_us;
     header.n_notices = session->events.notices.count;
     header.notices = session->events.notices.items;
     TRY(start->count_only ? counting_start(&setup, &header, &session->counting)

@@ -1,8 +1,6 @@
-#include "client/cli/reading.h"
+#include "client/cli/sides.h"
 #include "client/cli/sources.h"
 #include "client/cli/values.h"
-#include "client/query/call_tree.h"
-#include "client/query/function.h"
 #include "client/view/annotation.h"
 
 static struct {
@@ -18,6 +16,19 @@ static const GOptionEntry annotate_options[] = {
     G_OPTION_ENTRY_NULL,
 };
 
+static struct error *print_functions(struct annotation_view *view, const struct annotated_set *set)
+{
+    bool has_code = false;
+    VEC_FOREACH(function, &set->functions)
+        has_code |= function->new.instructions.count + function->base.instructions.count > 0;
+    const struct annotation *first = &set->functions.items->new;
+    if (view->part == PART_ASSEMBLY && !has_code)
+        return error_new("%s has no assembly: %s; see its lines with --view source",
+                         first->function, first->no_code);
+    view_annotations(view, set->functions.items, set->functions.count);
+    return NULL;
+}
+
 static struct error *run_annotate(struct invocation *invocation)
 {
     size_t part, format;
@@ -26,23 +37,28 @@ static struct error *run_annotate(struct invocation *invocation)
                      &part));
     TRY(parse_choice("--format", given.format, format_names, &format));
     TRY(parse_source_options(&sources));
-    AUTO(reading_deinit) struct reading reading = {0};
-    TRY(reading_open_query(&reading, invocation->operands[0]));
-    AUTO(functions_deinit) struct functions functions;
-    TRY(functions_find(&functions, &reading.query, invocation->operands[1]));
-    struct annotator *annotator;
-    TRY(annotator_create(&reading.query, &sources, &annotator));
-    struct annotated annotated = {0};
-    annotation_init(&annotated.new, annotator,
-                    names_string(reading.names, functions.list.items->name),
-                    functions.list.items->module);
-    struct annotation_view view = {
-        stdout, (enum format)format, (enum annotation_part)part, given.all, &reading.query, NULL, 1,
-        1};
-    view_annotations(&view, &annotated, 1);
-    annotation_deinit(&annotated.new);
-    annotator_destroy(annotator);
-    return NULL;
+    AUTO(sides_deinit) struct sides sides = {0};
+    TRY(sides_open(&sides, given.base, invocation->operands[0]));
+    const struct query *base = given.base ? &sides.queries[SIDE_BASE] : NULL;
+    struct annotation_view view = {stdout,
+                                   (enum format)format,
+                                   (enum annotation_part)part,
+                                   given.all,
+                                   &sides.queries[SIDE_NEW],
+                                   NULL,
+                                   1,
+                                   1};
+    AUTO(runs_deinit) struct runs runs = {0};
+    if (base) {
+        TRY(runs_init(&runs, base, view.query));
+        sides_keep_runs(&sides, &runs);
+        view.basis = runs_basis(&runs);
+        view.base_scale = runs.sides[SIDE_BASE].scale;
+        view.new_scale = runs.sides[SIDE_NEW].scale;
+    }
+    AUTO(annotated_set_deinit) struct annotated_set set;
+    TRY(annotated_set_init(&set, base, view.query, invocation->operands[1], &sources));
+    return print_functions(&view, &set);
 }
 
 const struct command annotate_command = {

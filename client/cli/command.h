@@ -31,13 +31,13 @@ struct command {
     const char *summary; /* one line, in lower case */
     const char *details; /* may be NULL */
     const char *examples;
-    const GOptionEntry *options[6]; /* as many tables as it needs */
+    const GOptionEntry *options[10]; /* as many tables as it needs */
     unsigned min_operands, max_operands;
     bool launches; /* it takes `-- COMMAND`, and then fails with STATUS_LAUNCHER_ERROR */
     struct error *(*run)(struct invocation *invocation);
 };
 
-extern const struct command annotate_command;
+extern const struct command annotate_command, diff_command;
 extern const struct command check_command, record_command, session_command, stacks_command;
 extern const struct command stat_command, report_command, export_command, finalize_command;
 

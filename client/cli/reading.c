@@ -69,20 +69,20 @@ static struct error *parse_set(const char *option, char **values, uint64_t max, 
     return NULL;
 }
 
-static struct error *parse_window(const char *text, struct filter *filter)
+struct error *parse_time_range(const char *option, const char *text, struct filter *filter)
 {
     g_auto(GStrv) ends = g_strsplit(text, "-", 0);
     if (g_strv_length(ends) != 2)
-        return error_new("--time: '%s' is not a range; write it as 10-20, 1.5- or -2m", text);
+        return error_new("%s: '%s' is not a range; write it as 10-20, 1.5- or -2m", option, text);
     uint64_t begin_ns = 0, end_ns = 0;
     if (*ends[0])
-        TRY(parse_duration("--time", ends[0], &begin_ns));
+        TRY(parse_duration(option, ends[0], &begin_ns));
     if (*ends[1])
-        TRY(parse_duration("--time", ends[1], &end_ns));
+        TRY(parse_duration(option, ends[1], &end_ns));
     filter->begin_us = begin_ns / NS_PER_US;
     filter->end_us = end_ns / NS_PER_US;
     if (*ends[1] && filter->end_us <= filter->begin_us)
-        return error_new("--time: '%s' is empty; its end must be after its start", text);
+        return error_new("%s: '%s' is empty; its end must be after its start", option, text);
     return NULL;
 }
 
@@ -117,7 +117,7 @@ static struct error *parse_filter(struct filter *filter)
     TRY(parse_set("--pid", given.pids, INT32_MAX, false, &filter->pids));
     TRY(parse_set("--cpu", given.cpus, CPU_UNKNOWN - 1, true, &filter->cpus));
     if (given.time)
-        TRY(parse_window(given.time, filter));
+        TRY(parse_time_range("--time", given.time, filter));
     return given.focus ? parse_focus(given.focus, filter) : NULL;
 }
 
@@ -164,19 +164,13 @@ struct finalize_options console_finalize_options(void)
         .cancelled = &console_interrupted, .progress = show_progress, .notice = show_notice};
 }
 
-static struct error *load(struct reading *reading, const struct result *const *results,
-                          size_t count)
-{
-    TRY(profile_load_merged(results, count, &reading->profile));
-    if (reading->profile.damage)
-        console_notice("%s", reading->profile.damage);
-    return NULL;
-}
-
 struct error *reading_open(struct reading *reading, const char *path)
 {
     TRY(result_open(path, &reading->result));
-    return load(reading, &(const struct result *){&reading->result}, 1);
+    TRY(profile_load(&reading->result, &reading->profile));
+    if (reading->profile.damage)
+        console_notice("%s", reading->profile.damage);
+    return NULL;
 }
 
 static struct error *refuse_repeats(char *const *paths)
@@ -191,25 +185,77 @@ static struct error *refuse_repeats(char *const *paths)
     return NULL;
 }
 
-struct error *reading_open_merged(struct reading *reading, char *const *paths)
+/* A reading on its way to being ready. */
+struct opening {
+    struct reading *reading;
+    struct result **results;
+    size_t count;
+};
+
+static void opening_deinit(struct opening *opening)
 {
+    free(opening->results);
+}
+
+static struct error *open_results(struct opening *opening, char *const *paths)
+{
+    struct reading *reading = opening->reading;
     TRY(parse_filter(&reading->filter));
     TRY(refuse_repeats(paths));
-    size_t count = g_strv_length((char **)paths);
-    reading->others.count = count - 1;
-    reading->others.items = xcalloc(count, sizeof(struct result));
-    AUTO_FREE struct result **results = xcalloc(count, sizeof(void *));
-    for (size_t i = 0; i < count; i++) {
-        results[i] = i ? &reading->others.items[i - 1] : &reading->result;
-        TRY(result_open(paths[i], results[i]));
+    opening->count = g_strv_length((char **)paths);
+    reading->others.count = opening->count - 1;
+    reading->others.items = xcalloc(opening->count, sizeof(struct result));
+    opening->results = xcalloc(opening->count, sizeof(void *));
+    for (size_t i = 0; i < opening->count; i++) {
+        opening->results[i] = i ? &reading->others.items[i - 1] : &reading->result;
+        TRY(result_open(paths[i], opening->results[i]));
     }
-    TRY(load(reading, (const struct result *const *)results, count));
+    return NULL;
+}
+
+/* Returns an error, in the form that a thread can. */
+static void *load_results(void *context)
+{
+    const struct opening *opening = context;
+    return profile_load_merged((const struct result *const *)opening->results, opening->count,
+                               &opening->reading->profile);
+}
+
+static struct error *make_query(const struct opening *opening)
+{
+    struct reading *reading = opening->reading;
+    if (reading->profile.damage)
+        console_notice("%s", reading->profile.damage);
     TRY(choose_hosts(&reading->profile, &reading->filter));
     struct finalize_options options = console_finalize_options();
-    TRY(names_load_merged(results, count, &reading->profile, &options, &reading->names));
+    TRY(names_load_merged(opening->results, opening->count, &reading->profile, &options,
+                          &reading->names));
     console_progress_clear();
     reading->query = (struct query){&reading->profile, reading->names, &reading->filter};
     return NULL;
+}
+
+struct error *reading_open_merged(struct reading *reading, char *const *paths)
+{
+    AUTO(opening_deinit) struct opening opening = {.reading = reading};
+    TRY(open_results(&opening, paths));
+    TRY(load_results(&opening));
+    return make_query(&opening);
+}
+
+struct error *reading_open_both(struct reading readings[static 2], char *const *first_paths,
+                                char *const *second_paths)
+{
+    AUTO(opening_deinit) struct opening first = {.reading = &readings[0]};
+    AUTO(opening_deinit) struct opening second = {.reading = &readings[1]};
+    TRY(open_results(&first, first_paths));
+    TRY(open_results(&second, second_paths));
+    GThread *thread = g_thread_new("load", load_results, &second);
+    struct error *error = load_results(&first), *other = g_thread_join(thread);
+    if (error && other)
+        error_destroy(TAKE(other));
+    TRY(error ?: other);
+    return make_query(&first) ?: make_query(&second);
 }
 
 struct error *reading_open_query(struct reading *reading, const char *path)

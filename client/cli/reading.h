@@ -23,9 +23,16 @@ MUST_USE struct error *reading_open(struct reading *reading, const char *path);
 MUST_USE struct error *reading_open_query(struct reading *reading, const char *path);
 /* Likewise for one result or more, which are merged. `paths` ends with NULL. */
 MUST_USE struct error *reading_open_merged(struct reading *reading, char *const *paths);
+/* Two of those at once, side by side. */
+MUST_USE struct error *reading_open_both(struct reading readings[static 2],
+                                         char *const *first_paths, char *const *second_paths);
 /* For a result that has just been recorded, and stays the caller's: makes `query` ready. */
 MUST_USE struct error *reading_finalize(struct reading *reading, struct result *result);
 void reading_deinit(struct reading *reading);
+
+/* Sets the filter's time from A-B. */
+MUST_USE struct error *parse_time_range(const char *option, const char *text,
+                                        struct filter *filter);
 
 /* Options that show progress and notices, and stop at Ctrl-C where that is caught. */
 struct finalize_options console_finalize_options(void);

@@ -3,7 +3,7 @@
 #include "client/cli/control.h"
 #include "client/cli/events.h"
 #include "client/cli/overview.h"
-#include "client/cli/recording.h"
+#include "client/cli/repeat.h"
 #include "client/cli/target.h"
 #include "client/cli/values.h"
 #include "client/cli/what.h"
@@ -81,11 +81,13 @@ static struct error *run_record(struct invocation *invocation)
     TRY(what_read(&what, invocation->launch, &start));
     TRY(parse_sampling(&start));
     TRY(control_read(&start));
+    uint32_t runs;
+    TRY(repeat_read(&start, &runs));
 
     AUTO(result_deinit) struct result result = {0};
     TRY(result_create(given.output, &result));
     struct recording_outcome outcome;
-    struct error *error = recording_run(&target, &start, &result, &outcome);
+    struct error *error = repeat_run(runs, &target, &start, &result, &outcome);
     if (!outcome.state.begun) {
         if (outcome.state.exited && error)
             invocation->failure = (int)outcome.state.status;
@@ -117,7 +119,8 @@ const struct command record_command = {
                 "sonde record --via 'kubectl exec -i POD --' -p 1 -d 10\n"
                 "sonde record user@host -p 4711 -d 10 -e cache-misses,page-faults\n"
                 "sonde record -o build.sonde -- make -j8\n",
-    .options = {what_options, record_options, event_options, control_options, target_options},
+    .options = {what_options, record_options, repeat_options, event_options, control_options,
+                target_options},
     .max_operands = 1,
     .launches = true,
     .run = run_record,

@@ -179,7 +179,8 @@ struct error *recording_run(const struct remote_options *target, Pb__Start *star
         return error_new("cannot create an event loop");
 
     struct remote *remote = NULL;
-    struct error *error = connect_to(foreground.base, target, result, &remote);
+    struct error *error =
+        connect_to(foreground.base, target, start->stream ? NULL : result, &remote);
     if (!error)
         error = record(&foreground, remote, start, result);
     if (foreground.recorder)

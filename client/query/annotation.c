@@ -318,18 +318,24 @@ static uint64_t latest_source_unix_s(const struct profile *profile, uint32_t id)
                : profile->streams.items[module->stream].header->start_unix_ns / NS_PER_S;
 }
 
-void annotation_init(struct annotation *annotation, struct annotator *annotator,
-                     const char *function, uint32_t module)
+void annotation_init_blank(struct annotation *annotation, const struct annotator *annotator,
+                           const char *function, const char *reason)
 {
     const struct selection *selection = &annotator->selections.items[BY_METRIC];
-    *annotation = (struct annotation){.module = module,
-                                      .metric = selection->metric,
+    *annotation = (struct annotation){.metric = selection->metric,
                                       .in_seconds = selection->in_seconds,
                                       .whole = selection->total,
                                       .event_count = annotator->selections.count - BY_FIRST_EVENT,
-                                      .no_code = "it was never sampled",
                                       .strings = g_string_chunk_new(16 * KIB)};
     annotation->function = keep(annotation, function);
+    annotation->no_code = keep(annotation, reason);
+}
+
+void annotation_init(struct annotation *annotation, struct annotator *annotator,
+                     const char *function, uint32_t module)
+{
+    annotation_init_blank(annotation, annotator, function, "it was never sampled");
+    annotation->module = module;
     AUTO(building_deinit)
     struct building building = {annotation, annotator,
                                 .ids = g_hash_table_new(g_str_hash, g_str_equal)};

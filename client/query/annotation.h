@@ -78,4 +78,7 @@ bool modules_have_same_code(const struct module *a, const struct module *b);
 /* `function` is a whole name. It has no lines if that module has no such sampled function. */
 void annotation_init(struct annotation *annotation, struct annotator *annotator,
                      const char *function, uint32_t module);
+/* One with no lines and no module, for that reason. */
+void annotation_init_blank(struct annotation *annotation, const struct annotator *annotator,
+                           const char *function, const char *reason);
 void annotation_deinit(struct annotation *annotation);

@@ -198,6 +198,7 @@ static void add_footer(struct stream *stream, const Pb__Footer *footer)
     stream->stream_bytes = MIN(footer->stream_bytes, MAX_COUNTER);
     stream->file_bytes = MIN(footer->file_bytes, MAX_COUNTER);
     stream->finished = true;
+    stream->interrupted = footer->interrupted;
 }
 
 static void describe_damage(const struct stream_reader *reader, const char *name)

@@ -177,6 +177,7 @@ struct stream {
     const char *host;            /* as the user knows it; equal names are the same pointer */
     bool finished;               /* it has its footer, and all that came before */
     bool has_waits;
+    bool interrupted; /* the user ended it before its time */
     size_t first_reading, reading_count;
     uint64_t end_us;
     uint64_t stream_bytes, file_bytes;

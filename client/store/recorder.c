@@ -53,6 +53,7 @@ static void end(struct recorder *recorder, struct error *error)
 
 void recorder_stop(struct recorder *recorder, int signal)
 {
+    recorder->totals.interrupted = true;
     Pb__Stop stop = PB__STOP__INIT;
     send_message(recorder, MESSAGE(STOP, .stop = &stop));
     if (signal && recorder->channels)

@@ -159,6 +159,12 @@ void result_remove_empty(const struct result *result)
     rmdir(result->path);
 }
 
+void result_remove_stream(struct result *result, uint32_t stream)
+{
+    AUTO_FREE char *name = xasprintf("streams/%u", stream);
+    unlinkat(result->directory, name, 0);
+}
+
 struct error *result_add_stream(struct result *result, uint32_t stream, int *fd)
 {
     AUTO_FREE char *name = xasprintf("%u", stream);

@@ -39,6 +39,8 @@ MUST_USE struct error *result_write_member(struct result *result, const char *na
 
 /* A new journal, open for appending. */
 MUST_USE struct error *result_add_stream(struct result *result, uint32_t stream, int *fd);
+/* For the last one, if nothing came of it. */
+void result_remove_stream(struct result *result, uint32_t stream);
 
 /*
  * Archives a file from the cache: a binary, or, with `serves`, a debug file of that binary.

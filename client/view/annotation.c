@@ -86,9 +86,7 @@ static void add_row(struct wide_table *wide, const struct annotation_view *view,
     struct annotation_row either = new.line ? new : base;
     const char *host = of_code ? either.instruction->host : annotation->function;
     char addresses[2][ADDRESS_SIZE];
-    const struct cell names[] = {
-        {.text = annotation->function},
-        {.text = view->query->profile->modules.items[annotation->module].name}};
+    const struct cell names[] = {{.text = annotation->function}, {.text = function->module}};
     const struct cell origins[] = {
         {.text = of_code ? either.instruction->target : ""},
         {.text = either.passage->file},
@@ -124,8 +122,9 @@ void view_annotations(const struct annotation_view *view, const struct annotated
     add_columns(&wide, view, functions->new.in_seconds);
     wide_begin(&wide, view->out, view->format);
     for (const struct annotated *function = functions; function < functions + count; function++) {
-        bool of_code =
-            view->part == PART_BOTH ? !function->new.no_code : view->part == PART_ASSEMBLY;
+        bool of_code = view->part == PART_BOTH
+                           ? !function->new.no_code || function->base.instructions.count
+                           : view->part == PART_ASSEMBLY;
         AUTO(alignment_deinit)
         struct alignment alignment =
             (of_code ? align_instructions : align_lines)(&function->base, &function->new);

@@ -2,17 +2,13 @@
 #pragma once
 
 #include "client/query/alignment.h"
+#include "client/query/annotated_set.h"
 #include "client/view/table.h"
 
 enum annotation_part {
     PART_BOTH, /* in CSV and JSON the instructions, or the lines if there are none */
     PART_SOURCE,
     PART_ASSEMBLY,
-};
-
-struct annotated {
-    struct annotation new;
-    struct annotation base; /* all zeroes unless two recordings are compared */
 };
 
 struct annotation_view {

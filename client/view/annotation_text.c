@@ -7,6 +7,7 @@
 #define MOST_ROWS_IN_FULL 120
 #define CONTEXT_ROWS 4
 #define HOT_SHARE 0.05
+#define ELLIPSIS "..."
 #define NUMBER_WIDTH 8
 #define MIN_SIDE_WIDTH 20
 #define MAX_SIDE_WIDTH 56
@@ -20,25 +21,24 @@ struct printer {
     bool has_waits, of_code;
 };
 
-static void print_styled(const struct printer *printer, const char *style, const char *text)
+/* Code is cut at its end, where it matters least. For g_free(). */
+static char *cut_code(const char *text, size_t width)
 {
-    g_autofree char *safe = text_safe(text);
-    /* Code is cut at its end, where it matters least. */
-    if (text_width(safe) > printer->terminal.width) {
-        char *end = g_utf8_offset_to_pointer(
-            safe, MIN(g_utf8_strlen(safe, -1), (long)printer->terminal.width - 3));
-        for (*end = 0; text_width(safe) > printer->terminal.width - 3; *end = 0)
-            end = g_utf8_prev_char(end);
-        g_autofree char *head = safe;
-        safe = g_strconcat(head, "...", NULL);
-    }
-    fprintf(printer->view->out, "%s%s%s\n", style ? terminal_style(&printer->terminal, style) : "",
-            g_strchomp(safe), style ? terminal_style(&printer->terminal, STYLE_PLAIN) : "");
+    g_autofree char *safe = g_strchomp(text_safe(text));
+    if (text_width(safe) <= width)
+        return g_steal_pointer(&safe);
+    char *end = g_utf8_offset_to_pointer(safe, MIN(g_utf8_strlen(safe, -1), (long)width));
+    for (*end = 0; text_width(safe) > width - strlen(ELLIPSIS); *end = 0)
+        end = g_utf8_prev_char(end);
+    return g_strconcat(safe, ELLIPSIS, NULL);
 }
 
+/* `style` may be NULL. */
 static void flush(const struct printer *printer, const char *style)
 {
-    print_styled(printer, style, printer->line->str);
+    g_autofree char *line = cut_code(printer->line->str, printer->terminal.width);
+    bool styled = style && printer->terminal.colour;
+    fprintf(printer->view->out, "%s%s%s\n", styled ? style : "", line, styled ? STYLE_PLAIN : "");
     g_string_truncate(printer->line, 0);
 }
 
@@ -85,7 +85,7 @@ static void print_titles(struct printer *printer)
             g_string_append_printf(printer->line, "%*s ", NUMBER_WIDTH, event_name(printer, i));
     }
     printer->margin = printer->line->len;
-    g_string_append(printer->line, printer->of_code ? "  Address  Instruction" : "  Line  Source");
+    g_string_append(printer->line, printer->of_code ? "Address  Instruction" : "  Line  Source");
     flush(printer, STYLE_STRONG);
 }
 
@@ -119,19 +119,19 @@ static void add_numbers(const struct printer *printer, const struct cost *base,
     }
 }
 
-/* Safe text. */
-static char *describe(struct annotation_row row)
+static char *describe(const struct printer *printer, struct annotation_row row)
 {
     const struct annotated_instruction *instruction = row.instruction;
     if (!row.line)
         return g_strdup("");
-    g_autofree char *text =
-        !instruction ? g_strdup_printf("%6u  %s", row.line->number, row.line->text ?: "")
-        : *instruction->target
-            ? g_strdup_printf("%9" PRIx64 "  %s <%s>", instruction->address, instruction->text,
-                              instruction->target)
-            : g_strdup_printf("%9" PRIx64 "  %s", instruction->address, instruction->text);
-    return text_safe(text);
+    if (!instruction) {
+        const char *text = row.line->text ?: "";
+        return g_strdup_printf("%6u  %s", row.line->number,
+                               text + (printer->view->basis ? strspn(text, " ") : 0));
+    }
+    bool named = *instruction->target;
+    return g_strdup_printf("%7" PRIx64 "  %s%s%s%s", instruction->address, instruction->text,
+                           named ? " <" : "", instruction->target, named ? ">" : "");
 }
 
 static void print_row(const struct printer *printer, struct annotation_row base,
@@ -141,12 +141,12 @@ static void print_row(const struct printer *printer, struct annotation_row base,
     if (printer->view->basis) {
         size_t room = printer->terminal.width - MIN(printer->margin + 3, printer->terminal.width);
         size_t width = CLAMP(room / 2, MIN_SIDE_WIDTH, MAX_SIDE_WIDTH);
-        g_autofree char *whole = describe(base);
-        g_autofree char *left = text_cut(whole, width);
+        g_autofree char *whole = describe(printer, base);
+        g_autofree char *left = cut_code(whole, width);
         g_string_append_printf(printer->line, "%s%*s %c", left, (int)(width - text_width(left)), "",
                                "|~-+"[likeness]);
     }
-    g_autofree char *right = describe(new);
+    g_autofree char *right = describe(printer, new);
     g_string_append(printer->line, right);
     bool is_hot = new.cost &&new.cost->total > HOT_SHARE * printer->function->new.cost.total;
     flush(printer, is_hot ? STYLE_STRONG : NULL);
@@ -257,6 +257,11 @@ static size_t print_part(struct printer *printer, bool of_code)
 static void add_cost(const struct printer *printer, const struct annotation *annotation,
                      double scale)
 {
+    if (!annotation->lines.count) {
+        g_string_append_printf(printer->line, "nothing: %s.", annotation->no_code);
+        print_paragraph(printer, STYLE_WARNING);
+        return;
+    }
     const struct cost *cost = &annotation->cost;
     const char *unit = annotation->in_seconds ? " s" : "";
     int places = annotation->in_seconds ? 3 : 0;
@@ -280,8 +285,7 @@ void print_annotation_text(const struct annotation_view *view, const struct anno
     struct printer printer = {view, function, terminal_of(view->out), line,
                               .has_waits = !view->basis && new->cost.wait_s > 0 &&
                                            !g_str_equal(new->metric, "wait")};
-    g_string_printf(line, "%s in %s", new->function,
-                    view->query->profile->modules.items[new->module].name);
+    g_string_printf(line, "%s in %s", new->function, function->module);
     if (view->basis)
         g_string_append_printf(line, ", %s", view->basis);
     print_paragraph(&printer, STYLE_STRONG);

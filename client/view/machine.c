@@ -84,6 +84,16 @@ static const struct gauge {
      NULL},
 };
 
+struct counter_label counter_label(unsigned counter)
+{
+    for (const struct gauge *gauge = gauges; gauge < gauges + COUNT_OF(gauges); gauge++) {
+        if (gauge->counter == counter)
+            return (struct counter_label){gauge->key, gauge->description, scales[gauge->scale].unit,
+                                          scales[gauge->scale].factor};
+    }
+    return (struct counter_label){0};
+}
+
 static double mean_of(const struct statistic *statistic, enum scale scale)
 {
     double seconds = scale == OF_CPUS ? statistic->cpu_s : statistic->covered_s;

@@ -1,5 +1,6 @@
 #include "client/view/table.h"
 
+#include "client/view/table_markdown.h"
 #include "client/view/table_text.h"
 #include "client/view/text.h"
 
@@ -50,6 +51,10 @@ void append_digits(GString *line, uint64_t number, size_t places)
 
 static void append_cell(GString *line, enum format format, enum column_type type, struct cell cell)
 {
+    if (type == COLUMN_CHANGE && cell.decimal < 0) {
+        cell.decimal = -cell.decimal;
+        g_string_append(line, cell.decimal < 5e-10 ? "" : "-");
+    }
     if (holds_text(type))
         append_string(line, format, cell.text);
     else if (type == COLUMN_LITERAL)
@@ -98,13 +103,19 @@ static void write_row(struct table *table, const struct cell *cells)
 
 struct table table_begin(FILE *out, enum format format, const struct column *columns, size_t count)
 {
+    return table_begin_after("", out, format, columns, count);
+}
+
+struct table table_begin_after(const char *members, FILE *out, enum format format,
+                               const struct column *columns, size_t count)
+{
     struct table table = {.out = out,
                           .format = format,
                           .columns = columns,
                           .column_count = count,
                           .line = g_string_new(NULL)};
     if (format == FORMAT_JSON)
-        fputs("{\"rows\": [", out);
+        fprintf(out, "{%s\"rows\": [", members);
     else if (format == FORMAT_CSV)
         write_row(&table, NULL);
     return table;
@@ -116,6 +127,10 @@ static char *cell_text(enum column_type type, struct cell cell)
     switch (type) {
     case COLUMN_DECIMAL:
         return isnan(cell.decimal) ? g_strdup("-") : g_strdup_printf("%.3f", cell.decimal);
+    case COLUMN_CHANGE:
+        return isnan(cell.decimal)         ? g_strdup("-")
+               : fabs(cell.decimal) < 5e-4 ? g_strdup("0")
+                                           : g_strdup_printf("%+.3f", cell.decimal);
     case COLUMN_DURATION:
         return isnan(cell.decimal) ? g_strdup("-") : text_duration(cell.decimal);
     case COLUMN_MEASURE:
@@ -151,7 +166,7 @@ void table_end(struct table *table)
     if (table->format == FORMAT_JSON)
         fputs(table->row_count ? "\n]}\n" : "]}\n", table->out);
     else if (table->format == FORMAT_TEXT)
-        table_print_text(table);
+        (table->markdown ? table_print_markdown : table_print_text)(table);
     VEC_FOREACH(cell, &table->held)
         g_free((char *)cell->text);
     VEC_DEINIT(&table->held);

@@ -24,6 +24,7 @@ enum column_type {
     COLUMN_NOTE,     /* in text, a line under its row */
     COLUMN_LITERAL,  /* text that is Sonde's own spelling of a value, and needs no quoting */
     COLUMN_DECIMAL,
+    COLUMN_CHANGE,   /* a decimal that may be negative; in text, with its sign */
     COLUMN_DURATION, /* seconds; in text, with a unit that suits it */
     COLUMN_PERCENT,
     COLUMN_MEASURE, /* a decimal that is known only roughly, or is NAN: not known */
@@ -55,12 +56,16 @@ struct table {
     enum format format;
     const struct column *columns;
     size_t column_count, row_count;
+    bool markdown; /* may be set, for text */
     GString *line;
     VEC(struct cell) held; /* their strings belong to the table */
 };
 
 /* Borrows `columns` until table_end(). */
 struct table table_begin(FILE *out, enum format format, const struct column *columns, size_t count);
+/* The same with `members` before the rows in JSON, each followed by a comma. */
+struct table table_begin_after(const char *members, FILE *out, enum format format,
+                               const struct column *columns, size_t count);
 /* A cell for each column. */
 void table_add(struct table *table, const struct cell *cells);
 void table_end(struct table *table);

@@ -44,3 +44,11 @@ MUST_USE struct error *view_functions(const struct profile *profile, const char 
 size_t view_row_limit(const struct view_options *options, size_t in_text);
 const char *view_module_name(const struct query *query, const struct frame *frame);
 void view_print_footnote(const struct view_options *options, size_t shown, size_t all);
+
+/* How one of the machine's counters is shown. `key` is NULL for one that is not. */
+struct counter_label {
+    const char *key, *description, *unit;
+    double factor; /* for its mean, which is that of one CPU if it is the time of them all */
+};
+
+struct counter_label counter_label(unsigned counter);
