@@ -37,7 +37,7 @@ static struct error *run_annotate(struct invocation *invocation)
                      &part));
     TRY(parse_choice("--format", given.format, format_names, &format));
     TRY(parse_source_options(&sources));
-    AUTO(sides_deinit) struct sides sides = {0};
+    AUTO(sides_deinit) struct sides sides = {.only_stacks = true};
     TRY(sides_open(&sides, given.base, invocation->operands[0]));
     const struct query *base = given.base ? &sides.queries[SIDE_BASE] : NULL;
     struct annotation_view view = {stdout,

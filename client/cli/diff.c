@@ -87,7 +87,7 @@ static struct error *run_diff(struct invocation *invocation)
                              .limit = given.limit && !limit ? SIZE_MAX : limit,
                              .names = {invocation->operands[0], invocation->operands[1]}};
 
-    AUTO(sides_deinit) struct sides sides = {0};
+    AUTO(sides_deinit) struct sides sides = {.only_stacks = options.subject != DIFF_TASKS};
     TRY(sides_open(&sides, view.names[SIDE_BASE], view.names[SIDE_NEW]));
     AUTO(diff_deinit) struct diff diff;
     TRY(diff_init(&diff, &sides.queries[SIDE_BASE], &sides.queries[SIDE_NEW], options));

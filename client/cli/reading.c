@@ -2,6 +2,7 @@
 
 #include "client/cli/console.h"
 #include "client/cli/values.h"
+#include "client/query/runs.h"
 #include "client/symbols/merged.h"
 #include "common/clock.h"
 #include "common/nearest.h"
@@ -116,7 +117,7 @@ static struct error *parse_filter(struct filter *filter)
         TRY(parse_slowest(given.slowest, filter));
     TRY(parse_set("--pid", given.pids, INT32_MAX, false, &filter->pids));
     TRY(parse_set("--cpu", given.cpus, CPU_UNKNOWN - 1, true, &filter->cpus));
-    if (given.time)
+    if (given.time && !filter->begin_us && !filter->end_us)
         TRY(parse_time_range("--time", given.time, filter));
     return given.focus ? parse_focus(given.focus, filter) : NULL;
 }
@@ -213,12 +214,21 @@ static struct error *open_results(struct opening *opening, char *const *paths)
     return NULL;
 }
 
+static bool takes_thread(const void *filter, const struct thread *thread)
+{
+    return filter_takes_thread(filter, thread);
+}
+
 /* Returns an error, in the form that a thread can. */
 static void *load_results(void *context)
 {
     const struct opening *opening = context;
+    const struct filter *filter = &opening->reading->filter;
+    struct sieve sieve = {filter->begin_us, filter->end_us ?: UINT64_MAX, takes_thread, filter};
+    bool condensed =
+        opening->reading->only_stacks && !filter->cpus.count && !filter->tasks && !filter->slowest;
     return profile_load_merged((const struct result *const *)opening->results, opening->count,
-                               &opening->reading->profile);
+                               condensed ? &sieve : NULL, &opening->reading->profile);
 }
 
 static struct error *make_query(const struct opening *opening)
@@ -250,11 +260,7 @@ struct error *reading_open_both(struct reading readings[static 2], char *const *
     AUTO(opening_deinit) struct opening second = {.reading = &readings[1]};
     TRY(open_results(&first, first_paths));
     TRY(open_results(&second, second_paths));
-    GThread *thread = g_thread_new("load", load_results, &second);
-    struct error *error = load_results(&first), *other = g_thread_join(thread);
-    if (error && other)
-        error_destroy(TAKE(other));
-    TRY(error ?: other);
+    TRY(both_at_once(load_results, &first, &second));
     return make_query(&first) ?: make_query(&second);
 }
 

@@ -13,7 +13,8 @@ struct reading {
     VEC(struct result) others;
     struct profile profile;
     struct names *names;
-    struct filter filter;
+    struct filter filter; /* a time that is set before opening takes the place of --time */
+    bool only_stacks;     /* may be set before opening, to let the profile be condensed */
     struct query query;
 };
 

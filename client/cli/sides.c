@@ -27,6 +27,15 @@ static struct error *parse_operand(const char *text, struct operand *operand)
     return NULL;
 }
 
+static void expect(struct reading *reading, const struct operand *operand, bool only_stacks)
+{
+    reading->only_stacks = only_stacks;
+    if (!operand->has_range)
+        return;
+    reading->filter.begin_us = operand->range.begin_us;
+    reading->filter.end_us = operand->range.end_us ?: UINT64_MAX;
+}
+
 static void narrow(struct sides *sides, enum side side, const struct reading *reading,
                    const struct operand *operand)
 {
@@ -45,6 +54,10 @@ struct error *sides_open(struct sides *sides, const char *base_text, const char 
     TRY(parse_operand(base_text ?: new_text, &base));
     TRY(parse_operand(new_text, &new));
     bool same = g_strv_equal((const char *const *)base.paths, (const char *const *)new.paths);
+    if (!same) {
+        expect(&sides->readings[SIDE_BASE], &base, sides->only_stacks);
+        expect(&sides->readings[SIDE_NEW], &new, sides->only_stacks);
+    }
     TRY(same ? reading_open_merged(sides->readings, base.paths)
              : reading_open_both(sides->readings, base.paths, new.paths));
     narrow(sides, SIDE_BASE, &sides->readings[0], &base);

@@ -6,6 +6,7 @@
 
 /* All zeroes is an empty one. It points into itself, so it cannot be moved. */
 struct sides {
+    bool only_stacks;               /* may be set before opening, as in struct reading */
     struct reading readings[SIDES]; /* only the first, if both sides are of the same results */
     struct filter filters[SIDES];   /* they borrow from the readings' */
     struct query queries[SIDES];

@@ -158,8 +158,8 @@ static void make_rows(struct diff *diff, struct items *items)
     const struct whole *wholes = items->wholes;
     judging.threshold =
         diff->options.threshold * mean_on(&judging, SIDE_BASE, wholes[SIDE_BASE].all.total.sum);
-    diff->metric = items->metric;
-    diff->in_seconds = items->in_seconds;
+    diff->metric = wholes->metric;
+    diff->in_seconds = wholes->in_seconds;
     diff->total =
         judge(&judging, wholes[SIDE_BASE].all.total, wholes[SIDE_NEW].all.total, DIFF_RISK / 2, 0);
     for (enum side side = 0; side < SIDES; side++) {
@@ -217,7 +217,7 @@ static void make_counter_rows(struct diff *diff)
     AUTO(items_deinit) struct items items;
     items_of_counters(&items, &diff->runs);
     AUTO(map_deinit) struct map limits = {0};
-    diff->metric = items.metric;
+    diff->metric = "system";
     VEC_FOREACH(item, &items.list) {
         const struct item_side *base = &item->sides[SIDE_BASE], *new = &item->sides[SIDE_NEW];
         if (!base->runs && !new->runs)

@@ -49,7 +49,7 @@ static struct error *add_tasks(struct items *items, GHashTable *ids, enum side s
 
 struct error *items_of_tasks(struct items *items, const struct runs *runs)
 {
-    *items = (struct items){.metric = "task", .in_seconds = true};
+    *items = (struct items){0};
     g_autoptr(GHashTable) ids = g_hash_table_new(g_str_hash, g_str_equal);
     for (enum side side = 0; side < SIDES; side++) {
         struct error *error = NULL;
@@ -62,7 +62,8 @@ struct error *items_of_tasks(struct items *items, const struct runs *runs)
             error = error_new("it has no tasks that pass the filters; record a program that uses "
                               "ITT or sonde.h");
         TRY(error_wrap(error, "%s cannot be compared", side_name(side)));
-        items->wholes[side].has_waits = true;
+        items->wholes[side].metric = "task";
+        items->wholes[side].in_seconds = items->wholes[side].has_waits = true;
     }
     return NULL;
 }
@@ -88,7 +89,7 @@ static void add_counters(struct items *items, enum side side, const struct query
 
 void items_of_counters(struct items *items, const struct runs *runs)
 {
-    *items = (struct items){.metric = "system"};
+    *items = (struct items){0};
     for (uint32_t id = 0; id < COUNTER_LIMIT; id++)
         VEC_PUSH(&items->list, {"", "", "", .id = id});
     for (enum side side = 0; side < SIDES; side++) {

@@ -21,6 +21,8 @@ struct item {
 
 /* One side's whole selection. */
 struct whole {
+    const char *metric;
+    bool in_seconds;
     struct item_side all;
     double period;               /* what one sample adds to a run's weight */
     double unsampled, truncated; /* sums */
@@ -32,8 +34,6 @@ struct whole {
 struct items {
     VEC(struct item) list;
     struct whole wholes[SIDES];
-    const char *metric;
-    bool in_seconds;
 };
 
 void items_deinit(struct items *items);

@@ -103,8 +103,8 @@ static struct error *add_weights(struct weighing *weighing, const struct query *
     struct whole *whole = &items->wholes[weighing->side];
     AUTO(selection_deinit) struct selection selection;
     TRY(selection_init(&selection, query));
-    items->metric = selection.metric;
-    items->in_seconds = selection.in_seconds;
+    whole->metric = selection.metric;
+    whole->in_seconds = selection.in_seconds;
     add_up(weighing, &selection, scale, weighing->mean);
     for (size_t i = 0; i < items->list.count; i++) {
         moments_add(&items->list.items[i].sides[weighing->side].self, weighing->self[i]);
@@ -134,24 +134,23 @@ static struct error *add_waits(struct weighing *weighing, const struct query *qu
     return NULL;
 }
 
-static struct error *conclude(struct whole *whole, const struct side_runs *side,
-                              const struct items *items)
+static struct error *conclude(struct whole *whole, const struct side_runs *side)
 {
     const struct filter *filter = side->query->filter;
-    bool of_waits = items->in_seconds && !g_str_equal(items->metric, "cpu");
+    bool of_waits = whole->in_seconds && !g_str_equal(whole->metric, "cpu");
     if (whole->all.total.sum <= 0 || (!whole->samples && !of_waits))
         return error_new("it has no %s samples that pass the filters; widen them, or record for "
                          "longer",
-                         items->metric);
+                         whole->metric);
     whole->period /= (double)MAX(whole->samples, 1);
     if (of_waits)
         whole->period = fmin(whole->period, LONGEST_WAIT_PERIOD_S * side->list.items->scale);
-    whole->is_exact = items->in_seconds && !filter->focus && !filter->modules && !filter->tasks &&
+    whole->is_exact = whole->in_seconds && !filter->focus && !filter->modules && !filter->tasks &&
                       !filter->slowest && !filter->cpus.count;
     return NULL;
 }
 
-static struct error *weigh_side(struct weighing *weighing)
+static struct error *weigh_runs(struct weighing *weighing)
 {
     const struct side_runs *side = &weighing->frames->runs->sides[weighing->side];
     struct whole *whole = &weighing->items->wholes[weighing->side];
@@ -170,24 +169,36 @@ static struct error *weigh_side(struct weighing *weighing)
         if (whole->has_waits)
             TRY(add_waits(weighing, &query, run->scale));
     }
-    return conclude(whole, side, weighing->items);
+    return conclude(whole, side);
+}
+
+/* It writes only to its own side of the items. */
+static void *weigh_side(void *context)
+{
+    struct weighing *weighing = context;
+    return error_wrap(weigh_runs(weighing), "%s cannot be compared", side_name(weighing->side));
 }
 
 struct error *diff_frames_weigh(struct diff_frames *frames, bool of_lines)
 {
+    struct node_items lines[SIDES] = {0};
+    struct weighing sides[SIDES];
     for (enum side side = 0; side < SIDES; side++) {
-        AUTO(node_items_deinit) struct node_items lines = {0};
-        struct node_items *nodes = of_lines ? &lines : &frames->nodes[side];
+        const struct profile *profile = frames->runs->sides[side].query->profile;
+        struct node_items *nodes = of_lines ? &lines[side] : &frames->nodes[side];
         diff_frames_match(frames, side, of_lines, nodes);
-        AUTO(weighing_deinit)
-        struct weighing weighing = {frames, frames->runs->sides[side].query->profile, nodes,
-                                    of_lines ? &frames->lines : &frames->functions, .side = side};
+        sides[side] = (struct weighing){
+            frames, profile, nodes, of_lines ? &frames->lines : &frames->functions, .side = side};
         if (!of_lines)
-            weighing.mean = frames->weights[side] =
-                xcalloc(weighing.profile->nodes.count, sizeof(double));
-        TRY(error_wrap(weigh_side(&weighing), "%s cannot be compared", side_name(side)));
+            sides[side].mean = frames->weights[side] =
+                xcalloc(profile->nodes.count, sizeof(double));
     }
-    if (of_lines)
+    struct error *error = both_at_once(weigh_side, &sides[SIDE_BASE], &sides[SIDE_NEW]);
+    for (enum side side = 0; side < SIDES; side++) {
+        weighing_deinit(&sides[side]);
+        node_items_deinit(&lines[side]);
+    }
+    if (!error && of_lines)
         items_follow_moved_lines(&frames->lines, frames->rebuilt.items);
-    return NULL;
+    return error;
 }

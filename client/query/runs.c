@@ -7,6 +7,15 @@
 /* Windows that differ by less than this are of the same length. */
 #define SAME_LENGTH 0.005
 
+struct error *both_at_once(void *(*job)(void *context), void *base, void *new)
+{
+    GThread *thread = g_thread_new("side", job, new);
+    struct error *error = job(base), *other = g_thread_join(thread);
+    if (error)
+        error_destroy(other);
+    return error ?: other;
+}
+
 const char *side_name(enum side side)
 {
     return side == SIDE_BASE ? "the base" : "the new side";

@@ -40,6 +40,10 @@ MUST_USE struct error *runs_init(struct runs *runs, const struct query *base,
 void runs_deinit(struct runs *runs);
 
 const struct stream *runs_first_stream(const struct side_runs *side);
+/* Does a job for both sides, on two threads. It returns an error or NULL; the base's comes first.
+ */
+MUST_USE struct error *both_at_once(void *(*job)(void *context), void *base, void *new);
+
 /* "the base" or "the new side". */
 const char *side_name(enum side side);
 /* What a weight is for, such as "per second" or "per run". */

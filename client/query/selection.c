@@ -186,18 +186,42 @@ static inline double admitted(const struct tally *tally, const struct profile *p
                : admitted_share(tally, profile, metric, sample);
 }
 
+/* The first of a metric's samples that is of that stream or a later one. */
+static const struct sample *first_of_stream(const struct profile *profile, size_t metric,
+                                            uint64_t stream)
+{
+    const struct sample *samples = profile->metrics.items[metric].samples.items;
+    size_t low = 0, high = profile->metrics.items[metric].samples.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (profile->threads.items[samples[middle].thread].stream < stream)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? samples + low : samples;
+}
+
 static void add_metric(struct tally *tally, const struct profile *profile, size_t metric)
 {
-    __auto_type samples = &profile->metrics.items[metric].samples;
-    VEC_FOREACH(sample, samples) {
-        if (samples->items + samples->count - sample > SAMPLES_AHEAD)
+    /* A diff asks for each of many runs in turn. */
+    uint64_t first = tally->filter->streams.count ? UINT32_MAX : 0, last = UINT32_MAX - first;
+    MAP_FOREACH(slot, &tally->filter->streams) {
+        first = MIN(first, map_key(slot));
+        last = MAX(last, map_key(slot));
+    }
+    bool condensed = profile->condensed && metric == METRIC_CPU;
+    const struct sample *end = first_of_stream(profile, metric, last + 1);
+    for (const struct sample *sample = first_of_stream(profile, metric, first); sample != end;
+         sample++) {
+        if (end - sample > SAMPLES_AHEAD)
             __builtin_prefetch(&tally->cells[sample[SAMPLES_AHEAD].node]);
         double share = admitted(tally, profile, metric, sample);
         if (share == 0)
             continue;
         struct cell *cell = cell_for(tally, tally->thread_process[sample->thread], sample->node);
         cell->weight += sample->weight * share;
-        cell->samples++;
+        cell->samples += condensed ? (uint32_t)sample->cpu : 1;
         if (!node_is_pseudo(sample->node)) {
             tally->sampled += sample->weight;
             tally->squares += sample->weight * sample->weight;

@@ -5,7 +5,7 @@
 
 /* With fewer runs than this, their own spread says too little, and ASSUMED_SPREAD stands in. */
 #define ENOUGH_RUNS 3
-#define ASSUMED_SPREAD 0.07
+#define ASSUMED_SPREAD 0.05
 
 /* A quantity over one side's runs. One that is never added to was 0 in that run. */
 struct moments {

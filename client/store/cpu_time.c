@@ -1,5 +1,7 @@
 #include "client/store/cpu_time.h"
 
+#include "client/store/condenser.h"
+
 #include <math.h>
 
 /* A remainder is spread over its interval in slices, so that --time can take a part of it. */
@@ -11,7 +13,8 @@ struct cpu_account {
     double total_s, system_s;
     double untimed_threads;  /* others, whose ends are in its time */
     double covered, pending; /* raw weight before the thread's last row, and since */
-    size_t covered_until;    /* the sample index where `pending` starts */
+    size_t covered_until;    /* where `pending` starts among the samples, or in `log` */
+    struct sample_log log;   /* takes its samples from a condensed profile */
     uint64_t last_row_us;
     double scale;               /* seconds for a raw weight of 1 */
     double remainder_s[2];      /* for NODE_KERNEL and NODE_UNSAMPLED */
@@ -33,6 +36,8 @@ void cpu_ledger_init(struct cpu_ledger *ledger, const struct tables *tables)
 
 void cpu_ledger_deinit(struct cpu_ledger *ledger)
 {
+    VEC_FOREACH(account, &ledger->accounts)
+        VEC_DEINIT(&account->log.words);
     VEC_DEINIT(&ledger->accounts);
     VEC_DEINIT(&ledger->rows);
 }
@@ -50,9 +55,16 @@ void cpu_ledger_add_batch(struct cpu_ledger *ledger, const struct tables *tables
     while (ledger->first_life + ledger->accounts.count < tables->lives.count)
         VEC_PUSH(&ledger->accounts, {0});
     __auto_type samples = &profile->metrics.items[METRIC_CPU].samples;
-    for (size_t i = ledger->tallied; i < samples->count; i++)
-        account_of(ledger, profile, samples->items[i].thread)->pending += samples->items[i].weight;
-    ledger->tallied = samples->count;
+    const struct sieve *sieve = tables->sieve;
+    for (size_t i = ledger->tallied; i < samples->count; i++) {
+        const struct sample *sample = &samples->items[i];
+        struct cpu_account *account = account_of(ledger, profile, sample->thread);
+        account->pending += sample->weight;
+        if (sieve && sample->time_us >= sieve->begin_us && sample->time_us < sieve->end_us)
+            sample_log_add(&account->log, sample);
+    }
+    ledger->count += samples->count - ledger->tallied;
+    ledger->tallied = samples->count = sieve ? ledger->first_sample : samples->count;
 
     for (size_t i = 0; times && i < times->n_thread; i++) {
         uint32_t thread = threads[times->thread[i]];
@@ -73,7 +85,7 @@ void cpu_ledger_add_batch(struct cpu_ledger *ledger, const struct tables *tables
         account->system_s += row.system_s;
         account->covered += account->pending;
         account->pending = 0;
-        account->covered_until = samples->count;
+        account->covered_until = sieve ? account->log.words.count : samples->count;
         account->last_row_us = end_us;
     }
     ledger->previous_batch_us = end_us;
@@ -119,7 +131,7 @@ static void blame_kernel(struct cpu_ledger *ledger, const struct stream *stream)
     }
     VEC_FOREACH(loss, &stream->losses)
         lost += (double)loss->samples;
-    size_t count = ledger->tallied - ledger->first_sample;
+    size_t count = ledger->count;
     /* With no rate nothing was sampled at all, and that is no sign of time in the kernel. */
     if (remainder_s == 0 || (!count && !stream->header->frequency))
         return;
@@ -139,6 +151,28 @@ static double nominal_seconds(const Pb__Header *header, double weight)
         return weight / 1e9;
     uint64_t per_second = header->metrics[0]->per_second;
     return per_second ? weight / (double)per_second : 1.0 / MAX(header->frequency, 1);
+}
+
+struct weighing {
+    const struct cpu_account *account;
+    const Pb__Header *header;
+};
+
+static double seconds_of(const void *context, size_t place, double raw)
+{
+    const struct weighing *of = context;
+    return place < of->account->covered_until ? raw * of->account->scale
+                                              : nominal_seconds(of->header, raw);
+}
+
+static void condense(struct cpu_ledger *ledger, struct tables *tables, const Pb__Header *header)
+{
+    struct condenser condenser;
+    condenser_init(&condenser, tables->profile, tables->sieve);
+    VEC_FOREACH(account, &ledger->accounts)
+        condenser_add(&condenser, &account->log, account->covered_until, seconds_of,
+                      &(struct weighing){account, header});
+    condenser_finish(&condenser);
 }
 
 /* In proportion to how much of its thread's remainder a row should get. */
@@ -192,10 +226,11 @@ void cpu_ledger_settle(struct cpu_ledger *ledger, struct tables *tables,
 
     struct sample *samples = tables->profile->metrics.items[METRIC_CPU].samples.items;
     for (size_t i = ledger->first_sample; i < ledger->tallied; i++) {
-        const struct cpu_account *account = account_of(ledger, tables->profile, samples[i].thread);
-        samples[i].weight = i < account->covered_until ? samples[i].weight * account->scale
-                                                       : nominal_seconds(header, samples[i].weight);
+        struct weighing of = {account_of(ledger, tables->profile, samples[i].thread), header};
+        samples[i].weight = seconds_of(&of, i, samples[i].weight);
     }
+    if (tables->sieve)
+        condense(ledger, tables, header);
     place_remainders(ledger, tables, header, KERNEL);
     place_remainders(ledger, tables, header, UNSAMPLED);
 }

@@ -9,6 +9,7 @@
 
 struct cpu_ledger {
     size_t first_sample, tallied; /* indexes into METRIC_CPU's samples */
+    size_t count;                 /* of the samples that it has seen */
     uint32_t first_life;
     uint64_t previous_batch_us;
     VEC(struct cpu_account) accounts; /* by life, from first_life */

@@ -119,7 +119,8 @@ static void survey(struct stream_reader *reader, struct cursor journal)
         for (size_t i = 0; i < entry->batch->n_files; i++)
             add_file(reader, entry->batch->files[i]);
     }
-    reserve_samples(reader->tables->profile, samples);
+    if (!reader->tables->sieve)
+        reserve_samples(reader->tables->profile, samples);
 }
 
 static void add_cost(struct stream *stream, const Pb__Cost *cost)
@@ -289,10 +290,12 @@ static struct error *read_result(struct tables *tables, const struct result *res
 }
 
 struct error *profile_load_merged(const struct result *const *results, size_t count,
-                                  struct profile *profile)
+                                  const struct sieve *sieve, struct profile *profile)
 {
     AUTO(tables_deinit) struct tables tables;
     tables_init(&tables, profile);
+    tables.sieve = sieve;
+    profile->condensed = sieve;
     for (size_t i = 0; i < count; i++)
         TRY(read_result(&tables, results[i]));
     return NULL;
@@ -300,7 +303,7 @@ struct error *profile_load_merged(const struct result *const *results, size_t co
 
 struct error *profile_load(const struct result *result, struct profile *profile)
 {
-    return profile_load_merged(&result, 1, profile);
+    return profile_load_merged(&result, 1, NULL, profile);
 }
 
 void profile_deinit(struct profile *profile)

@@ -95,7 +95,7 @@ struct metric {
     const char *name;
     struct event_total total;
     bool is_part; /* it describes another event's samples, as the latency of loads does */
-    VEC(struct sample) samples; /* in no particular order */
+    VEC(struct sample) samples; /* by stream, and otherwise in no particular order */
 };
 
 /* Every profile has the first two, which are in seconds. The rest count events. */
@@ -205,15 +205,30 @@ struct profile {
     VEC(struct task_instance) instances;
     VEC(struct task_tally) tallies;
     bool has_waits;
-    char *damage; /* one line about what had to be left out, or NULL */
+    bool condensed; /* see profile_load_merged() */
+    char *damage;   /* one line about what had to be left out, or NULL */
     struct _GTree *strings;
 };
 
 /* Damage costs only what it touches, and is no error. The profile needs profile_deinit() anyway. */
 MUST_USE struct error *profile_load(const struct result *result, struct profile *profile);
-/* The streams of all, in order. Results share no module, so that each keeps its own names. */
+
+/* The CPU samples that a condensed profile keeps. */
+struct sieve {
+    uint64_t begin_us, end_us;
+    bool (*takes)(const void *context, const struct thread *thread);
+    const void *context;
+};
+
+/*
+ * The streams of all, in order. Results share no module, so that each keeps its own names.
+ *
+ * With a sieve the profile is condensed, to save most of its memory. It then serves only to add up
+ * stacks by stream: a CPU sample stands for all that the sieve kept of its stream and node, its
+ * `cpu` is their number, and its thread is any one of theirs.
+ */
 MUST_USE struct error *profile_load_merged(const struct result *const *results, size_t count,
-                                           struct profile *profile);
+                                           const struct sieve *sieve, struct profile *profile);
 void profile_deinit(struct profile *profile);
 
 static inline const struct result *module_result(const struct profile *profile,

@@ -23,7 +23,8 @@ enum limit {
 
 struct tables {
     struct profile *profile;
-    GTree *threads, *modules; /* not hash tables: crafted names could make those slow */
+    const struct sieve *sieve; /* NULL unless it is condensed */
+    GTree *threads, *modules;  /* not hash tables: crafted names could make those slow */
     struct map lives, nodes;
     VEC(struct map) locations; /* for each module */
     uint64_t used[LIMIT_COUNT];

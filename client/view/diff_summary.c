@@ -48,7 +48,7 @@ static void print_side(struct page *page, const struct diff *diff, const struct 
         runs->list.count == 1 ? "" : "s", window);
     if (runs->hosts > 1)
         SAY(page, " on %zu hosts", runs->hosts);
-    else
+    else if (*stream->host)
         SAY(page, " on %s", stream->host);
     if (diff->options.subject == DIFF_TASKS)
         SAY(page, ", %" PRIu64 " tasks", diff->samples[side]);
