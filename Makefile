@@ -44,7 +44,7 @@ part_flags = $(if $(findstring client/,$(1)),$(CLIENT_INCLUDES))
 all: $(BUILD)/bin/sonde $(BUILD)/bin/sonde-agentd
 
 $(BUILD)/gen/.prerequisites:
-	@CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' packaging/check-prerequisites $(CLIENT_PACKAGES) \
+	@CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' packaging/check-prerequisites $(CLIENT_PACKAGES) libarchive \
 		capstone -liberty -lpfm $(filter -l%,$(AGENT_LIBS))
 	@mkdir -p $(@D) && touch $@
 

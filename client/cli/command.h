@@ -40,6 +40,7 @@ struct command {
 extern const struct command annotate_command, diff_command;
 extern const struct command check_command, record_command, session_command, stacks_command;
 extern const struct command stat_command, report_command, export_command, finalize_command;
+extern const struct command pack_command;
 
 /* Entries for an option table, which ends with G_OPTION_ENTRY_NULL. `letter` may be 0. */
 #define OPTION_FLAG(name, letter, gboolean_pointer, help)                                          \

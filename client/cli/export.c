@@ -102,6 +102,7 @@ static struct error *run_export(struct invocation *invocation)
 {
     const struct export_format *format;
     TRY(find_format(&format));
+    TRY(output_check_apart(given.output, invocation->operands));
     uint64_t interval_s = 0;
     TRY(check_pprof_options(format, &interval_s));
     AUTO(reading_deinit) struct reading reading = {0};

@@ -22,6 +22,10 @@ static struct error *run_finalize(struct invocation *invocation)
     }
     AUTO(reading_deinit) struct reading reading = {0};
     TRY(reading_open(&reading, invocation->operands[0]));
+    if (reading.result.unpacked)
+        return error_new("%s is a pack, which cannot be changed; unpack it with `tar -xf`, and "
+                         "finalize the directory",
+                         reading.result.path);
     struct finalize_options options = console_finalize_options();
     options.search_dirs = given.search_dirs;
     options.debuginfod = given.debuginfod;

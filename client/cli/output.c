@@ -49,6 +49,18 @@ static struct error *cannot_write(const char *path)
     return error_advise(error_errno("cannot write %s", path), "choose another place with -o");
 }
 
+struct error *output_check_apart(const char *path, char *const *inputs)
+{
+    struct stat output, input;
+    for (; path && *inputs && stat(path, &output) == 0; inputs++) {
+        if (stat(*inputs, &input) == 0 && input.st_dev == output.st_dev &&
+            input.st_ino == output.st_ino)
+            return error_new("%s is being read, and would be lost; choose another name with -o",
+                             path);
+    }
+    return NULL;
+}
+
 struct error *output_open(struct output *output, const char *path, bool binary)
 {
     *output = (struct output){.stream = stdout};

@@ -16,6 +16,8 @@ struct output {
     struct draft draft;
 };
 
+/* Fails if `path`, which may be NULL, is one of the inputs. They end with NULL. */
+MUST_USE struct error *output_check_apart(const char *path, char *const *inputs);
 /* `path` NULL or "-" is stdout. `binary` refuses a terminal. Call output_deinit() either way. */
 MUST_USE struct error *output_open(struct output *output, const char *path, bool binary);
 /* Gives the file its name, in place of any that had it. */

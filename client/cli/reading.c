@@ -15,11 +15,16 @@ static struct {
     gboolean own_code;
 } given;
 
+#define EXTRACT_OPTIONS                                                                            \
+    OPTION_VALUE("time", 0, &given.time, "A-B",                                                    \
+                 "only from second A up to B; either may be left out"),                            \
+        OPTION_LIST("host", 0, &given.hosts, "NAME,...", "only these hosts"),                      \
+        OPTION_LIST("pid", 0, &given.pids, "PID,...", "only these processes")
+
+const GOptionEntry extract_options[] = {EXTRACT_OPTIONS, G_OPTION_ENTRY_NULL};
+
 const GOptionEntry filter_options[] = {
-    OPTION_VALUE("time", 0, &given.time, "A-B",
-                 "only from second A up to B; either may be left out"),
-    OPTION_LIST("host", 0, &given.hosts, "NAME,...", "only these hosts"),
-    OPTION_LIST("pid", 0, &given.pids, "PID,...", "only these processes"),
+    EXTRACT_OPTIONS,
     OPTION_LIST("thread", 0, &given.threads, "TID|NAME,...", "only these threads"),
     OPTION_LIST("cpu", 0, &given.cpus, "CPU,...",
                 "only samples taken on these CPUs, such as 0-3,8"),

@@ -6,6 +6,8 @@
 #include "client/query/selection.h"
 
 extern const GOptionEntry filter_options[];
+/* Those of them that a pack can be cut by. */
+extern const GOptionEntry extract_options[];
 
 /* All zeroes is an empty one. It points into itself, so it cannot be moved. */
 struct reading {

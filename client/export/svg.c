@@ -12,6 +12,7 @@
 #define PADDING 4
 #define CHARACTER_WIDTH 6.65 /* of a monospaced font at 11 px */
 #define FEWEST_CHARACTERS 3
+#define SHORT_LABEL 16
 #define HEADING_CHARACTERS 50
 
 enum paint {
@@ -131,6 +132,16 @@ static char *amount_of(const struct selection *selection, double weight)
     return g_strdup_printf(selection->in_seconds ? "%.6f s" : "%.0f", weight);
 }
 
+/* In a little room, a name's start says more than its two ends. */
+static char *label_for(const char *name, size_t room)
+{
+    if (room >= SHORT_LABEL || text_width(name) <= room)
+        return text_cut_function(name, room);
+    g_autofree char *start =
+        g_utf8_substring(name, 0, MIN((glong)room - 1, g_utf8_strlen(name, -1)));
+    return text_width(start) < room ? g_strconcat(start, "\u2026", NULL) : text_cut(name, room);
+}
+
 static void print_box(const struct graph *graph, const struct box *box, double x)
 {
     FILE *out = graph->job->out;
@@ -154,7 +165,7 @@ static void print_box(const struct graph *graph, const struct box *box, double x
     fputs("/>", out);
     double room = (width - 2 * PADDING) / CHARACTER_WIDTH;
     if (room >= FEWEST_CHARACTERS) {
-        g_autofree char *cut = text_cut_function(name, (size_t)room), *label = escaped(cut);
+        g_autofree char *cut = label_for(name, (size_t)room), *label = escaped(cut);
         fprintf(out, "<text x=\"%.2f\" y=\"%u\">%s</text>", x + PADDING, y + ROW_HEIGHT - 6, label);
     }
     fputs("</g>\n", out);

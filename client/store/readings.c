@@ -16,7 +16,8 @@ static void add_counter(struct profile *profile, struct reading_point point, uin
 {
     point.counter = counter;
     point.value = value;
-    if (counter_is_level(counter)) {
+    const struct stream *stream = &profile->streams.items[profile->streams.count - 1];
+    if (counter_is_level(counter) && !stream->header->extract) {
         uint64_t length = point.end_us - point.begin_us;
         point.begin_us += point.begin_us < length / 4 ? 0 : length / 2;
         point.end_us += length / 2;

@@ -2,6 +2,8 @@
 #include "client/store/result.h"
 
 #include "client/store/draft.h"
+#include "client/store/pack.h"
+#include "client/store/temporary.h"
 #include "common/io.h"
 
 #include <errno.h>
@@ -120,15 +122,26 @@ static struct error *check_format(const struct result *result)
     return NULL;
 }
 
+static struct error *open_pack(const char *path, int fd, struct result *result)
+{
+    *result = (struct result){xstrdup(path), -1, NEW(struct temporary)};
+    TRY(temporary_create(result->unpacked));
+    result->directory = fcntl(result->unpacked->result.directory, F_DUPFD_CLOEXEC, 0);
+    return error_wrap(pack_unpack(fd, &result->unpacked->result), "cannot open the pack %s", path);
+}
+
 struct error *result_open(const char *path, struct result *result)
 {
     *result = (struct result){0};
-    struct error *error = open_directory(path, result);
-    if (error)
+    AUTO_CLOSE int pack = open_regular(AT_FDCWD, path);
+    struct error *error = pack >= 0         ? open_pack(path, pack, result)
+                          : errno == EACCES ? error_errno("cannot open the result %s", path)
+                                            : open_directory(path, result);
+    if (error && pack < 0)
         return error_advise(error, error->code == EACCES
                                        ? "ask its owner for access"
-                                       : "name a directory that 'sonde record' made");
-    error = check_format(result);
+                                       : "name a directory that 'sonde record' made, or a pack");
+    error = error ?: check_format(result);
     if (error)
         result_deinit(result);
     return error;
@@ -139,6 +152,9 @@ void result_deinit(struct result *result)
     if (result->path)
         close_fd(&result->directory);
     free(TAKE(result->path));
+    if (result->unpacked)
+        temporary_deinit(result->unpacked);
+    free(TAKE(result->unpacked));
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)

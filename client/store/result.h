@@ -17,10 +17,12 @@
 struct result {
     char *path;
     int directory;
+    struct temporary *unpacked; /* not NULL: `path` is a pack, and `directory` a copy of it */
 };
 
 /* `path` NULL: the next free rNNN.sonde here. It never touches one that exists. */
 MUST_USE struct error *result_create(const char *path, struct result *result);
+/* `path` is a result or a pack. A pack forks, so open it before any thread starts. */
 MUST_USE struct error *result_open(const char *path, struct result *result);
 /* Accepts a result that is all zeroes. */
 void result_deinit(struct result *result);

@@ -162,6 +162,8 @@ static bool add_rows(struct segment *segment, const Pb__Samples *rows, struct cu
         uint32_t node = segment->nodes.items[rows->stack[i]];
         if (rows->grow[i] && !grow(segment, &node, rows->grow[i], frames))
             return false;
+        if (rows->stand_in)
+            node = rows->stand_in == PB__STAND_IN__STAND_IN_KERNEL ? NODE_KERNEL : NODE_UNSAMPLED;
         uint64_t time_us = segment->thread_times.items[thread] +=
             rows->interval_us + (uint64_t)rows->time[i];
         uint32_t metric = segment->metrics.items[given];

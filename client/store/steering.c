@@ -229,5 +229,6 @@ void steering_log_settle(struct steering_log *log, struct tables *tables,
         if (instance->interrupted)
             instance->length_ns -= MIN(instance->length_ns, paused_ns);
     }
-    clip_waits(log, tables, stream);
+    if (!stream->header->extract)
+        clip_waits(log, tables, stream);
 }

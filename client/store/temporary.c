@@ -8,8 +8,11 @@
 static _Noreturn void sweep(char *directory, int lifeline)
 {
     setsid();
+    /* Another sweeper's lifeline, held here, would keep that one waiting. */
+    dup2(lifeline, STDIN_FILENO);
+    closefrom(STDOUT_FILENO);
     char byte;
-    (void)!TEMP_FAILURE_RETRY(read(lifeline, &byte, 1));
+    (void)!TEMP_FAILURE_RETRY(read(STDIN_FILENO, &byte, 1));
     result_discard(&(struct result){.path = directory, .directory = -1});
     _exit(0);
 }
@@ -26,10 +29,8 @@ struct error *temporary_create(struct temporary *temporary)
         return error_advise(error_errno("cannot create a directory in %s", g_get_tmp_dir()),
                             "set TMPDIR to another place");
     pid_t sweeper = fork();
-    if (sweeper == 0) {
-        close(ours);
+    if (sweeper == 0)
         sweep(directory, theirs);
-    }
     if (sweeper < 0) {
         struct error *error = error_errno("cannot start a process");
         rmdir(directory);
