@@ -40,6 +40,9 @@ static void empty(struct columns *columns)
         protobuf_c_message_free_unpacked(&(*module)->base, NULL);
     VEC_FOREACH(symbol, &columns->symbols)
         protobuf_c_message_free_unpacked(&(*symbol)->base, NULL);
+    VEC_FOREACH(renaming, &columns->renamings)
+        free(*renaming);
+    VEC_DEINIT(&columns->renamings);
     VEC_FOREACH(reading, &columns->readings)
         protobuf_c_message_free_unpacked(&(*reading)->base, NULL);
     VEC_FOREACH(series, &columns->series) {
@@ -108,6 +111,7 @@ static void pack(struct columns *columns)
     LEND(&message, thread_process, columns->thread_process);
     LEND(&message, modules, columns->modules);
     LEND(&message, symbols, columns->symbols);
+    LEND(&message, renamings, columns->renamings);
     LEND(&message, readings, columns->readings);
     LEND(&message, frame_module, columns->frame_module);
     LEND(&message, frame_offset, columns->frame_offset);

@@ -25,6 +25,7 @@ struct columns {
     VEC(ProtobufCBinaryData) thread_name, thread_process;
     VEC(Pb__Module *) modules;
     VEC(Pb__Symbol *) symbols;
+    VEC(Pb__Renaming *) renamings;
     VEC(Pb__Reading *) readings;
     VEC(uint32_t) frame_module, node_frame;
     VEC(int64_t) frame_offset;

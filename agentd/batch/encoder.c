@@ -114,7 +114,7 @@ static uint32_t module_id(struct encoder *encoder, const struct thread *thread,
         pb__module__init(module);
         module->kind = binary->kind;
         module->path = bytes_of(xstrdup(binary->path));
-        module->file = encoder->file_number(encoder->context, binary, thread);
+        module->file = binary->symbols ? 0 : encoder->file_number(encoder->context, binary, thread);
         VEC_PUSH(&encoder->columns.modules, module);
         VEC_PUSH(&encoder->module_offset, 0);
     }
@@ -144,6 +144,7 @@ static void define_symbol(struct encoder *encoder, uint32_t module, const struct
         message->file = bytes_of(xstrdup(symbol->file));
     message->line = symbol->line;
     message->inlined = symbol->inlined;
+    message->code = symbol->code ? message_copy(&symbol->code->base) : NULL;
     encoder->symbol_bytes += pb__symbol__get_packed_size(message);
     VEC_PUSH(&encoder->columns.symbols, message);
 }
@@ -152,6 +153,18 @@ void encoder_add_symbol(struct encoder *encoder, const struct thread *thread,
                         const struct symbol *symbol)
 {
     define_symbol(encoder, module_id(encoder, thread, symbol->binary), symbol);
+}
+
+void encoder_add_renaming(struct encoder *encoder, uint64_t offset, struct frame real)
+{
+    Pb__Renaming *message = NEW(Pb__Renaming);
+    pb__renaming__init(message);
+    message->module = module_id(encoder, NULL, real.binary);
+    message->offset = offset;
+    message->real_offset = real.offset;
+    define_symbol(encoder, message->module, symbols_find(real.binary->symbols, real.offset));
+    VEC_PUSH(&encoder->columns.renamings, message);
+    encoder->rows++;
 }
 
 /* A stack that is being interned, from its root inwards. */

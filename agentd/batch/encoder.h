@@ -28,6 +28,8 @@ void encoder_destroy(struct encoder *encoder);
 void encoder_add_row(struct encoder *encoder, const struct row *row);
 void encoder_add_symbol(struct encoder *encoder, const struct thread *thread,
                         const struct symbol *symbol);
+/* The frame at that offset of the same runtime's binary is really this one. */
+void encoder_add_renaming(struct encoder *encoder, uint64_t offset, struct frame real);
 void encoder_add_cpu_time(struct encoder *encoder, const struct thread *thread, uint64_t total_us,
                           uint64_t system_us);
 /* The time just added includes the ends of this many other threads. */

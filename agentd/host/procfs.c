@@ -152,6 +152,15 @@ void procfs_parse_times(const char *text, struct task_times *times)
     times->turns = strtoull(at, &at, 10);
 }
 
+uint32_t procfs_own_id(uint32_t pid, uint32_t tid)
+{
+    char status[STATUS_SIZE];
+    procfs_read(status, sizeof(status), "/proc/%u/task/%u/status", pid, tid);
+    const char *ids = procfs_field(status, "NSpid:");
+    const char *last = ids ? memrchr(ids, '\t', strcspn(ids, "\n")) : NULL;
+    return last ? (uint32_t)strtoul(last, NULL, 10) : tid;
+}
+
 bool procfs_task_times(uint32_t pid, uint32_t tid, struct task_times *times)
 {
     char text[80];

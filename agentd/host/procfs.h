@@ -45,6 +45,8 @@ struct task_stat {
 };
 
 bool procfs_task_stat(uint32_t pid, uint32_t tid, struct task_stat *stat);
+/* The id that the thread has in its own PID namespace; `tid` if that is not known. */
+uint32_t procfs_own_id(uint32_t pid, uint32_t tid);
 
 struct task_times {
     uint64_t running_ns, runnable_ns, turns;

@@ -11,7 +11,8 @@
 struct guests {
     struct runtimes *runtimes;
     struct guest *each[MOST_RUNTIMES];
-    /* What each was recognised by: if that is gone, there was an exec that went unreported. */
+    /* The file, if any, that each was recognised by: if that is gone, there was an exec that went
+     * unreported. */
     struct {
         uint64_t address;
         uint32_t binary;
@@ -19,13 +20,12 @@ struct guests {
 };
 
 struct runtimes {
-    struct tasks *tasks;
-    const struct engine_plan *plan;
+    struct runtimes_setup setup;
     struct guest *candidate; /* what `recognise` is given; a module may keep its address */
     struct memory memory;
     size_t reads_left;
-    size_t readers;  /* guests whose modules read memory */
-    struct map said; /* the formats of the notices so far */
+    size_t guests, readers; /* the latter are those whose modules read memory */
+    struct map said;        /* the formats of the notices so far */
     /* By a module's address, the binary whose offsets stand for its frames. */
     struct map binaries;
 };

@@ -8,6 +8,7 @@
 
 #include "agentd/engine/queue.h"
 #include "agentd/space/address_space.h"
+#include "agentd/space/symbols.h"
 #include "agentd/unwind/guide.h"
 
 /* One process as one module sees it. It ends at the process's exit or exec. */
@@ -17,6 +18,7 @@ struct guest {
     const struct address_space *space; /* which has the pid */
     uint32_t tid;                      /* the thread that was last heard of */
     struct queue *queue;               /* to ask the engine for a capture */
+    const struct sweeper *sweeper;     /* a launched command's, or NULL */
     void *state;                       /* the module's */
 };
 
@@ -35,6 +37,8 @@ struct runtime {
     const char *module; /* what reports give as its frames' module, such as "[python]" */
     /* While it has a guest, records are taken every 25 ms and not every 450. */
     bool reads_memory;
+    /* `step` also gets the code in ELF files that no unwind table covers. */
+    bool steps_bare_code;
 
     /*
      * Sees each executable mapping of each process, at an attach, an exec or a dlopen, until it
@@ -48,6 +52,9 @@ struct runtime {
     void (*destroy)(struct guest *guest);
     /* The frames from runtime_frame() that it has kept are void. Never called during a walk. */
     void (*forget_frames)(struct guest *guest);
+
+    /* About twice a second, and when the recording ends. */
+    void (*settle)(struct guest *guest, bool last);
 
     /* Before each walk. False leaves the module out of this one. */
     bool (*begin)(struct runtime_walk *walk);
@@ -76,6 +83,11 @@ struct frame runtime_frame(struct guest *guest, const char *function, const char
 /* The same, where names are unique only within a file: reports give that as the module. */
 struct frame runtime_frame_in_file(struct guest *guest, const char *function, const char *file,
                                    uint32_t line);
+
+/* The first of `symbol.size` new frames, one for each byte of some code. It takes `symbol.code`. */
+struct frame runtime_range(struct guest *guest, struct symbol symbol);
+/* The frame at that offset, which has been used, turns out to be another. Not during a walk. */
+void runtime_rename(struct guest *guest, uint64_t offset, struct frame real);
 
 /* False if the stack has as many frames as it may: return END(DEPTH). */
 static inline bool runtime_add(struct runtime_walk *walk, struct frame frame)
@@ -106,6 +118,8 @@ static inline Pb__StackEnd runtime_return(struct runtime_walk *walk, uint64_t pc
 MUST_USE bool runtime_read(struct guest *guest, uint64_t address, void *bytes, size_t size);
 #define RUNTIME_READS_A_WALK 200000
 
+/* The same with no notice, for what the module can do without. */
+MUST_USE bool runtime_peek(struct guest *guest, uint64_t address, void *bytes, size_t size);
 /* These give 0 on failure. */
 uint64_t runtime_read_u64(struct guest *guest, uint64_t address);
 uint32_t runtime_read_u32(struct guest *guest, uint64_t address);

@@ -16,12 +16,13 @@ _Static_assert(COUNT_OF(modules) <= MOST_RUNTIMES, "a process has room for each"
 /* A module's names start afresh when they take this much memory. */
 #define NAMES_BUDGET (8 * MIB)
 
-static void count_reader(struct runtimes *runtimes, const struct runtime *runtime, int change)
+static void count_guest(struct runtimes *runtimes, const struct runtime *runtime, int change)
 {
+    runtimes->guests += (size_t)change;
     if (!runtime->reads_memory)
         return;
     runtimes->readers += (size_t)change;
-    queue_set_prompt(runtimes->plan->queue, runtimes->readers);
+    queue_set_prompt(runtimes->setup.plan->queue, runtimes->readers);
 }
 
 static void admit(struct runtimes *runtimes, struct process *process, size_t index,
@@ -31,8 +32,9 @@ static void admit(struct runtimes *runtimes, struct process *process, size_t ind
     guests->runtimes = runtimes;
     guests->each[index] = guest;
     guests->anchors[index].address = mapping->start;
-    guests->anchors[index].binary = mapping->binary->number;
-    count_reader(runtimes, modules[index], 1);
+    guests->anchors[index].binary =
+        mapping->binary->kind == PB__MODULE_KIND__MODULE_KIND_ELF ? mapping->binary->number : 0;
+    count_guest(runtimes, modules[index], 1);
 }
 
 static void dismiss(struct guests *guests, size_t index)
@@ -41,7 +43,7 @@ static void dismiss(struct guests *guests, size_t index)
     if (!guest)
         return;
     guest->runtime->destroy(guest);
-    count_reader(guests->runtimes, guest->runtime, -1);
+    count_guest(guests->runtimes, guest->runtime, -1);
     memory_forget(&guests->runtimes->memory);
 }
 
@@ -54,8 +56,13 @@ static void on_mapping(void *context, struct process *process, uint32_t tid,
         struct guest *guest = process->guests ? process->guests->each[i] : NULL;
         if (!guest) {
             guest = runtimes->candidate = runtimes->candidate ?: NEW(struct guest);
-            *guest = (struct guest){
-                modules[i], runtimes, &process->space, tid, runtimes->plan->queue, NULL};
+            *guest = (struct guest){modules[i],
+                                    runtimes,
+                                    &process->space,
+                                    tid,
+                                    runtimes->setup.plan->queue,
+                                    runtimes->setup.sweeper,
+                                    NULL};
             if (!modules[i]->recognise(guest, mapping))
                 continue;
             admit(runtimes, process, i, TAKE(runtimes->candidate), mapping);
@@ -86,7 +93,7 @@ static void on_reread(void *context, struct process *process, uint32_t tid)
     for (size_t i = 0; guests && process->space.mappings.count && i < COUNT_OF(modules); i++) {
         const struct mapping *anchor =
             address_space_find(&process->space, guests->anchors[i].address);
-        if (guests->each[i] && modules[i]->reads_memory &&
+        if (guests->each[i] && guests->anchors[i].binary &&
             (!anchor || anchor->binary->number != guests->anchors[i].binary)) {
             dismiss(guests, i);
             changed = true;
@@ -103,24 +110,25 @@ static void on_end(void *context, struct process *process)
     free(TAKE(process->guests));
 }
 
-struct runtimes *runtimes_create(struct tasks *tasks, const struct engine_plan *plan)
+struct runtimes *runtimes_create(const struct runtimes_setup *setup)
 {
     struct runtimes *runtimes = NEW(struct runtimes);
-    *runtimes = (struct runtimes){.tasks = tasks, .plan = plan};
-    tasks->observer = (struct tasks_observer){on_mapping, on_fork, on_reread, on_end, runtimes};
+    runtimes->setup = *setup;
+    setup->tasks->observer =
+        (struct tasks_observer){on_mapping, on_fork, on_reread, on_end, runtimes};
     return runtimes;
 }
 
 /* The old binary lasts as long as a wait's stack holds it. Its offsets are never used again. */
 static void renew_names(struct runtimes *runtimes, size_t index, struct map_slot *slot)
 {
-    struct binaries *binaries = runtimes->tasks->binaries;
+    struct binaries *binaries = runtimes->setup.tasks->binaries;
     struct binary *old = slot->pointer;
     slot->pointer = binaries_add_runtime(binaries, old->path, old->symbols->end);
     MAP_FOREACH(part, &old->symbols->parts)
         binary_release(binaries, part->pointer);
     binary_release(binaries, old);
-    MAP_FOREACH(each, &runtimes->tasks->processes) {
+    MAP_FOREACH(each, &runtimes->setup.tasks->processes) {
         const struct guests *guests = ((struct process *)each->pointer)->guests;
         if (guests && guests->each[index] && modules[index]->forget_frames)
             modules[index]->forget_frames(guests->each[index]);
@@ -130,6 +138,20 @@ static void renew_names(struct runtimes *runtimes, size_t index, struct map_slot
 void runtimes_refresh(struct runtimes *runtimes)
 {
     memory_forget(&runtimes->memory);
+}
+
+void runtimes_settle(struct runtimes *runtimes, bool last)
+{
+    if (!runtimes->guests)
+        return;
+    MAP_FOREACH(slot, &runtimes->setup.tasks->processes) {
+        const struct guests *guests = ((struct process *)slot->pointer)->guests;
+        for (size_t i = 0; guests && i < COUNT_OF(modules); i++) {
+            runtimes->reads_left = RUNTIME_READS_A_WALK;
+            if (guests->each[i] && modules[i]->settle)
+                modules[i]->settle(guests->each[i], last);
+        }
+    }
 }
 
 struct party {
@@ -145,8 +167,9 @@ static Pb__StackEnd step(struct unwind_guide *guide, struct walk *walk)
     for (size_t i = 0; i < party->count && status == GUIDE_PASS; i++) {
         struct runtime_walk *each = &party->walks[i];
         each->walk = walk;
-        if (each->guest->runtime->step)
-            status = each->guest->runtime->step(each);
+        const struct runtime *runtime = each->guest->runtime;
+        if (runtime->step && (runtime->steps_bare_code || site_is_generated(&walk->site)))
+            status = runtime->step(each);
     }
     return status;
 }

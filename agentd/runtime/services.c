@@ -15,7 +15,8 @@ static struct binary *binary_of(struct guest *guest)
     struct runtimes *runtimes = guest->runtimes;
     struct map_slot *slot = map_put(&runtimes->binaries, (uintptr_t)guest->runtime);
     if (!slot->pointer)
-        slot->pointer = binaries_add_runtime(runtimes->tasks->binaries, guest->runtime->module, 0);
+        slot->pointer =
+            binaries_add_runtime(runtimes->setup.tasks->binaries, guest->runtime->module, 0);
     return slot->pointer;
 }
 
@@ -38,7 +39,7 @@ struct frame runtime_frame_in_file(struct guest *guest, const char *function, co
     const char *path = symbols_intern_text(whole, *file ? file : guest->runtime->module);
     struct map_slot *slot = map_put(&whole->parts, (uintptr_t)path);
     if (!slot->pointer) {
-        slot->pointer = binaries_add_runtime(guest->runtimes->tasks->binaries, path, 0);
+        slot->pointer = binaries_add_runtime(guest->runtimes->setup.tasks->binaries, path, 0);
         whole->bytes += PART_BYTES;
     }
     struct binary *part = slot->pointer;
@@ -51,21 +52,40 @@ struct frame runtime_frame_in_file(struct guest *guest, const char *function, co
     return (struct frame){part, offset};
 }
 
-bool runtime_read(struct guest *guest, uint64_t address, void *bytes, size_t size)
+struct frame runtime_range(struct guest *guest, struct symbol symbol)
+{
+    symbol.binary = binary_of(guest);
+    return (struct frame){symbol.binary, symbols_add(symbol.binary->symbols, symbol)};
+}
+
+void runtime_rename(struct guest *guest, uint64_t offset, struct frame real)
+{
+    const struct runtimes_setup *setup = &guest->runtimes->setup;
+    setup->rename(setup->plan->context, offset, real);
+}
+
+bool runtime_peek(struct guest *guest, uint64_t address, void *bytes, size_t size)
 {
     struct runtimes *runtimes = guest->runtimes;
-    uint32_t pid = guest->space->pid;
+    errno = 0;
     if (runtimes->reads_left) {
         runtimes->reads_left--;
-        if (memory_read(&runtimes->memory, pid, guest->tid, address, bytes, size))
+        if (memory_read(&runtimes->memory, guest->space->pid, guest->tid, address, bytes, size))
             return true;
-        if (errno == EPERM || errno == EACCES || errno == ENOSYS)
-            runtime_notice(guest,
-                           "its memory may not be read (%s), so its stacks have native frames "
-                           "only; record with --sudo, or let Sonde launch it",
-                           strerror(errno));
     }
     memset(bytes, 0, size);
+    return false;
+}
+
+bool runtime_read(struct guest *guest, uint64_t address, void *bytes, size_t size)
+{
+    if (runtime_peek(guest, address, bytes, size))
+        return true;
+    if (errno == EPERM || errno == EACCES || errno == ENOSYS)
+        runtime_notice(guest,
+                       "its memory may not be read (%s), so its stacks have native frames only; "
+                       "record with --sudo, or let Sonde launch it",
+                       strerror(errno));
     return false;
 }
 
@@ -98,7 +118,7 @@ bool runtime_read_string(struct guest *guest, uint64_t address, char *text, size
 
 static struct thread *thread_of(const struct runtime_walk *walk)
 {
-    return map_pointer(&walk->guest->runtimes->tasks->threads, walk->record->tid);
+    return map_pointer(&walk->guest->runtimes->setup.tasks->threads, walk->record->tid);
 }
 
 bool runtime_title_is_due(const struct runtime_walk *walk)
@@ -162,7 +182,8 @@ void runtime_notice(struct guest *guest, const char *format, ...)
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
-    const struct process *process = map_pointer(&runtimes->tasks->processes, guest->space->pid);
-    engine_notice(runtimes->plan, "%s (%u): %s",
+    const struct process *process =
+        map_pointer(&runtimes->setup.tasks->processes, guest->space->pid);
+    engine_notice(runtimes->setup.plan, "%s (%u): %s",
                   process && *process->name ? process->name : "process", guest->space->pid, text);
 }

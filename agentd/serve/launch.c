@@ -2,6 +2,7 @@
 
 #include "agentd/host/limits.h"
 #include "agentd/host/login.h"
+#include "agentd/runtime/jit/switches.h"
 #include "common/clock.h"
 
 #include <errno.h>
@@ -116,7 +117,7 @@ static void become_user(const struct login *login, int verdict_fd)
 
 static _Noreturn void become_command(const Pb__Launch *request, const struct ends *ends,
                                      const struct rlimit *files, const struct login *login,
-                                     int gate, int verdict_fd)
+                                     bool switches, int gate, int verdict_fd)
 {
     /* The agent's handlers must not run here, nor its ignoring of SIGPIPE be passed on. */
     static const int handled[] = {SIGPIPE, SIGCHLD, SIGTERM, SIGHUP, SIGINT};
@@ -142,6 +143,8 @@ static _Noreturn void become_command(const Pb__Launch *request, const struct end
         setenv("PWD", getcwd(NULL, 0) ?: directory, 1);
     for (size_t i = 0; i < request->n_environment; i++)
         putenv(bytes_to_string(request->environment[i]));
+    if (switches)
+        switches_set(arguments[0], getppid());
 
     char go;
     if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1 && verdict.in_exec) {
@@ -153,7 +156,8 @@ static _Noreturn void become_command(const Pb__Launch *request, const struct end
 }
 
 struct error *launch_prepare(struct launch *launch, const Pb__Launch *request,
-                             struct channels *channels, const struct rlimit *files, pid_t login_pid)
+                             struct channels *channels, const struct rlimit *files, pid_t login_pid,
+                             bool sampled)
 {
     *launch = (struct launch){.gate = -1, .verdict = -1, .terminal = -1};
     if (!request->n_arguments || request->n_stdio != STDIO_COUNT)
@@ -161,6 +165,8 @@ struct error *launch_prepare(struct launch *launch, const Pb__Launch *request,
     AUTO(login_deinit) struct login login = {.directory = -1};
     if (login_pid)
         TRY(login_read(login_pid, &login));
+    if (sampled)
+        sweeper_start(&launch->sweeper, login_pid);
     AUTO(ends_close) struct ends ends = {{-1, -1, -1}, -1};
     TRY(open_streams(launch, request, channels, &ends));
     int gate[2], verdict[2];
@@ -171,7 +177,7 @@ struct error *launch_prepare(struct launch *launch, const Pb__Launch *request,
         return error_errno("cannot start a process");
     if (pid == 0) {
         close(gate[1]);
-        become_command(request, &ends, files, &login, gate[0], verdict[1]);
+        become_command(request, &ends, files, &login, launch->sweeper.pid, gate[0], verdict[1]);
     }
     close(gate[0]);
     close(verdict[1]);

@@ -277,6 +277,7 @@ void pipeline_tick(struct pipeline *pipeline)
     catch_up(pipeline, AT_TICK);
     if (now_ns() >= pipeline->totals_due_ns)
         read_totals(pipeline);
+    runtimes_settle(pipeline->runtimes, false);
     binaries_sweep(&pipeline->binaries, now_ns());
     if (!outbox_is_full(pipeline->setup.outbox)) {
         charge_the_rest(pipeline);
@@ -294,6 +295,7 @@ void pipeline_stop(struct pipeline *pipeline, uint64_t total_cpu_ns)
     engine_stop(TAKE(pipeline->engine));
     stale_sp_deinit(&pipeline->stale_sp);
     pipeline_process(pipeline);
+    runtimes_settle(pipeline->runtimes, true);
     total_cpu_ns = MAX(total_cpu_ns, pipeline->ledger.roots_ns);
     if (pipeline->setup.plan.scope.children && !steering_has_paused(pipeline->steering))
         charges_make_up(&pipeline->charges, total_cpu_ns);
@@ -347,6 +349,12 @@ static uint32_t announce(void *context, struct binary *binary, const struct thre
     return archive_announce(((struct pipeline *)context)->setup.archive, binary, thread->tid);
 }
 
+static void rename_frame(void *context, uint64_t offset, struct frame real)
+{
+    encoder_add_renaming(((struct pipeline *)context)->encoder, offset, real);
+    make_room(context);
+}
+
 static void add_notice(void *context, const char *message)
 {
     outbox_add_notice(((struct pipeline *)context)->setup.outbox, message);
@@ -398,7 +406,8 @@ static void prepare_stages(struct pipeline *pipeline)
     pipeline->tasks.binaries = &pipeline->binaries;
     pipeline->ledger = (struct ledger){
         .tasks = &pipeline->tasks, .report = charge, .closed = retire, .context = pipeline};
-    pipeline->runtimes = runtimes_create(&pipeline->tasks, &pipeline->setup.plan);
+    pipeline->runtimes = runtimes_create(&(struct runtimes_setup){
+        &pipeline->tasks, &pipeline->setup.plan, pipeline->setup.sweeper, rename_frame});
     pipeline->tasks.lazy = scope->kind == SCOPE_SYSTEM;
     VEC_FOREACH(pid, &scope->pids)
         tasks_add_root(&pipeline->tasks, *pid, scope->kind == SCOPE_LAUNCHED);

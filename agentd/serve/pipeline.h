@@ -11,7 +11,8 @@ struct pipeline_setup {
     bool waits, snapshot;
     uint32_t cpus;
     int directory;
-    int task_area; /* a launched command's, or -1 */
+    int task_area;                 /* a launched command's, or -1 */
+    const struct sweeper *sweeper; /* likewise, or NULL */
     bool paused;
     struct outbox *outbox;
     struct archive *archive;

@@ -146,6 +146,7 @@ static void on_child(int signal, short what, void *context)
     session->exit_owed = true;
     channels_wind_up(session->channels);
     stop_sampling(session, cpu_ns);
+    sweeper_finish(&session->launch.sweeper);
     advance(session);
 }
 
@@ -182,14 +183,15 @@ static void watch(struct session *session, int fd, short what, event_callback_fn
 }
 
 static struct error *prepare_command(struct session *session, const Pb__Launch *request,
-                                     id_list *pids)
+                                     bool sampled, struct pipeline_setup *setup)
 {
     session->channels = channels_create(session->base, session->output,
                                         (struct channel_hooks){session, advance, NULL});
     watch(session, SIGCHLD, EV_SIGNAL, on_child);
     TRY(launch_prepare(&session->launch, request, session->channels, &session->files,
-                       session->login));
-    VEC_PUSH(pids, (uint32_t)session->launch.pid);
+                       session->login, sampled));
+    setup->sweeper = &session->launch.sweeper;
+    VEC_PUSH(&setup->plan.scope.pids, (uint32_t)session->launch.pid);
     return NULL;
 }
 
@@ -219,7 +221,7 @@ static struct error *begin(struct session *session, const Pb__Start *start, uint
     if (launch && !start->count_only)
         launch = instrument_launch(launch, session->directory, session->login, &setup.task_area);
     if (launch)
-        TRY(prepare_command(session, launch, &setup.plan.scope.pids));
+        TRY(prepare_command(session, launch, !start->count_only, &setup));
     if (!start->snapshot)
         TRY(control_listen(&session->control, start));
 

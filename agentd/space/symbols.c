@@ -21,6 +21,23 @@ const char *symbols_intern_text(struct symbols *symbols, const char *text)
     }
 }
 
+static uint64_t append(struct symbols *symbols, struct symbol symbol)
+{
+    symbol.start = symbols->end;
+    symbols->end += symbol.size;
+    VEC_PUSH(&symbols->list, symbol);
+    symbols->bytes += sizeof(symbol) + ENTRY_OVERHEAD;
+    return symbol.start;
+}
+
+uint64_t symbols_add(struct symbols *symbols, struct symbol symbol)
+{
+    symbol.name = symbols_intern_text(symbols, symbol.name);
+    symbol.file = symbols_intern_text(symbols, symbol.file);
+    symbols->bytes += symbol.code ? pb__code__get_packed_size(symbol.code) : 0;
+    return append(symbols, symbol);
+}
+
 uint64_t symbols_intern(struct symbols *symbols, struct symbol symbol)
 {
     symbol.name = symbols_intern_text(symbols, symbol.name);
@@ -30,11 +47,9 @@ uint64_t symbols_intern(struct symbols *symbols, struct symbol symbol)
     for (uint64_t key = map_hash_words(words, sizeof(words));; key++) {
         struct map_slot *slot = map_put(&symbols->by_content, key);
         if (!slot->number) {
-            symbol.start = symbols->end++;
             symbol.size = 1;
-            VEC_PUSH(&symbols->list, symbol);
+            append(symbols, symbol);
             slot->number = symbols->list.count;
-            symbols->bytes += sizeof(symbol) + ENTRY_OVERHEAD;
         }
         const struct symbol *known = &symbols->list.items[slot->number - 1];
         if (known->name == symbol.name && known->file == symbol.file &&
@@ -65,6 +80,8 @@ void symbols_destroy(struct symbols *symbols)
     map_deinit(&symbols->texts);
     map_deinit(&symbols->parts);
     map_deinit(&symbols->by_content);
+    VEC_FOREACH(symbol, &symbols->list)
+        pb__code__free_unpacked(symbol->code, NULL);
     VEC_DEINIT(&symbols->list);
     free(symbols);
 }

@@ -15,6 +15,7 @@ struct symbol {
     const char *file; /* or NULL */
     uint32_t line;
     bool inlined;
+    Pb__Code *code; /* or NULL */
 };
 
 /* Those of a runtime's binary, whose offsets are given out here and mean nothing else. */
@@ -30,6 +31,8 @@ struct symbols {
 const char *symbols_intern_text(struct symbols *symbols, const char *text);
 /* The offset of an equal symbol, which is added if there is none. It copies the text. */
 uint64_t symbols_intern(struct symbols *symbols, struct symbol symbol);
+/* The first of `size` new offsets. It copies the text, and takes the code. */
+uint64_t symbols_add(struct symbols *symbols, struct symbol symbol);
 /* The offset must have come from here. */
 const struct symbol *symbols_find(const struct symbols *symbols, uint64_t offset);
 /* Accepts NULL. */

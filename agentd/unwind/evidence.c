@@ -48,6 +48,12 @@ static bool examine_rule(const struct walk *walk, const struct rule *rule, struc
            examine_slot(walk, state->registers.value[rule->base] + (uint64_t)offset, caller);
 }
 
+bool evidence_bears_out(const struct walk *walk, const struct rule *rule)
+{
+    struct caller caller;
+    return examine_rule(walk, rule, &caller);
+}
+
 /* A direct call proves a rule if its target leads here, with a frame that ends at that very call.
  */
 static bool proves(const struct walk *walk, const struct caller *caller, struct rule *rule)
@@ -132,13 +138,24 @@ static bool has_frame_record(const struct walk *walk)
            examine_slot(walk, fp + arch->word, &caller) && can_go_anywhere(&caller);
 }
 
+struct rule evidence_record_rule(const struct arch *arch)
+{
+    return frame_rule(arch, arch->fp, 2 * arch->word);
+}
+
+struct rule evidence_frameless_rule(const struct arch *arch)
+{
+    struct rule rule =
+        arch->call_pushes ? frame_rule(arch, arch->sp, arch->word) : (struct rule){0};
+    rule.base = (uint8_t)arch->sp;
+    rule.kept = rule_registers(arch) & ~rule.saved;
+    return rule;
+}
+
 /* Where an interrupted function has its return address if it has made no frame. */
 static bool examine_frameless(const struct walk *walk, struct rule *rule, struct caller *caller)
 {
-    const struct arch *arch = walk->state.arch;
-    *rule = arch->call_pushes ? frame_rule(arch, arch->sp, arch->word) : (struct rule){0};
-    rule->base = (uint8_t)arch->sp;
-    rule->kept = rule_registers(arch) & ~rule->saved;
+    *rule = evidence_frameless_rule(walk->state.arch);
     return !walk->after_call && examine_rule(walk, rule, caller);
 }
 
@@ -150,7 +167,7 @@ static bool suggest_for_generated(const struct walk *walk, struct rule *rule)
     /* If it could have a frame or none, a wrong choice would skip a caller or invent one. */
     if (examine_frameless(walk, rule, &caller) && can_go_anywhere(&caller))
         return !framed && caller.site.table;
-    *rule = frame_rule(arch, arch->fp, 2 * arch->word);
+    *rule = evidence_record_rule(arch);
     return framed;
 }
 
@@ -168,7 +185,7 @@ bool evidence_suggest(const struct walk *walk, struct rule *rule)
     if (!slot || (state_knows(state, arch->link) && !walk->after_call))
         return false;
     if (framed && slot + arch->word == record_end) {
-        *rule = frame_rule(arch, arch->fp, 2 * arch->word);
+        *rule = evidence_record_rule(arch);
         return true;
     }
     /* A root's return address is never left over from a call that has ended. */

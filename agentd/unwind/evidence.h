@@ -10,6 +10,12 @@
 /* Whether a function could return to the address: after a call, or into a trampoline. */
 bool evidence_is_return_address(const struct walk *walk, uint64_t address);
 
+/* Whether the rule leads from the walk's frame to such an address. */
+bool evidence_bears_out(const struct walk *walk, const struct rule *rule);
+/* For a function whose frame pointer points at its frame record, and for one that has no frame. */
+struct rule evidence_record_rule(const struct arch *arch);
+struct rule evidence_frameless_rule(const struct arch *arch);
+
 /* Settles RULE_UNPROVEN for the walk's place: a rule that holds for every stack, or RULE_NONE. */
 struct rule evidence_prove(const struct walk *walk);
 

@@ -15,11 +15,14 @@ struct native_frame {
 
 /* Either may be NULL. They add to the walk's output. */
 struct unwind_guide {
-    /* For generated code. */
+    /* For generated code, and for code that no unwind table covers. */
     Pb__StackEnd (*step)(struct unwind_guide *guide, struct walk *walk);
-    /* For the rest, after the step and before the frame is added. False leaves it out. */
+    /* For native frames, after the step and before the frame is added. False leaves it out. */
     bool (*beside)(struct unwind_guide *guide, struct walk *walk, const struct native_frame *frame);
 };
+
+/* Moves the walk to its caller by a rule of the guide's. */
+Pb__StackEnd unwind_step_by(struct walk *walk, const struct rule *rule);
 
 static inline bool unwind_output_add(struct unwind_output *output, struct frame frame)
 {

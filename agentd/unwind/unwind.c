@@ -203,17 +203,31 @@ static Pb__StackEnd step_beside(struct walk *walk, struct unwind_guide *guide,
     return kept && !unwind_output_add(output, native.frame) ? END(DEPTH) : status;
 }
 
+Pb__StackEnd unwind_step_by(struct walk *walk, const struct rule *rule)
+{
+    return step(walk, rule);
+}
+
+static bool is_bare(const struct walk *walk)
+{
+    if (!walk->site.table)
+        return site_is_generated(&walk->site);
+    const struct rule *rule = table_rule(walk->site.table, walk->site.place, walk->after_call);
+    return rule->kind == RULE_UNPROVEN || rule->kind == RULE_NONE || (rule->flags & RULE_FROM_CODE);
+}
+
 /* GUIDE_PASS if the guide has neither named the frame nor stepped over it. */
 static Pb__StackEnd step_guided(struct walk *walk, struct unwind_guide *guide,
                                 struct unwind_output *output, size_t *confirmed)
 {
-    if (!site_is_generated(&walk->site))
-        return guide->beside ? step_beside(walk, guide, output) : GUIDE_PASS;
     size_t count = output->count;
     uint64_t sp = state_sp(&walk->state);
-    Pb__StackEnd status = guide->step ? guide->step(guide, walk) : GUIDE_PASS;
+    Pb__StackEnd status = guide->step && is_bare(walk) ? guide->step(guide, walk) : GUIDE_PASS;
+    if (status == GUIDE_PASS && output->count > count)
+        return step_on_evidence(walk);
     if (status == GUIDE_PASS)
-        return output->count == count ? status : step_on_evidence(walk);
+        return guide->beside && !site_is_generated(&walk->site) ? step_beside(walk, guide, output)
+                                                                : status;
     *confirmed = output->count;
     return status == STEPPED && state_sp(&walk->state) < sp ? END(OTHER_STACK) : status;
 }

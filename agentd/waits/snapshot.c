@@ -120,24 +120,15 @@ bool snapshot_is_ready(struct snapshot *snapshot)
     return ready || now_ns() > snapshot->deadline_ns;
 }
 
-static uint32_t own_id(uint32_t pid, uint32_t tid)
-{
-    char status[STATUS_SIZE];
-    procfs_read(status, sizeof(status), "/proc/%u/task/%u/status", pid, tid);
-    const char *ids = procfs_field(status, "NSpid:");
-    const char *last = ids ? memrchr(ids, '\t', strcspn(ids, "\n")) : NULL;
-    return last ? (uint32_t)strtoul(last, NULL, 10) : tid;
-}
-
 /* The tid of the thread that the process knows by that id, or 0. */
 static uint32_t find_thread(struct snapshot *snapshot, uint32_t id)
 {
     if (!snapshot->by_own_id.count) {
         uint32_t pid = snapshot->pid;
-        bool nested = own_id(pid, pid) != pid;
+        bool nested = procfs_own_id(pid, pid) != pid;
         VEC_FOREACH(sighting, &snapshot->sightings) {
             uint32_t tid = sighting->thread->tid;
-            map_put(&snapshot->by_own_id, nested ? own_id(pid, tid) : tid)->number = tid;
+            map_put(&snapshot->by_own_id, nested ? procfs_own_id(pid, tid) : tid)->number = tid;
         }
     }
     const struct map_slot *slot = map_find(&snapshot->by_own_id, id);

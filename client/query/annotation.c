@@ -221,7 +221,13 @@ static void add_instructions(struct building *building)
     __auto_type instructions = &annotation->instructions;
     uint64_t listed_until = 0;
     uint32_t at = 0;
+    const struct profile *profile = building->annotator->query.profile;
+    bool is_elf =
+        profile->modules.items[annotation->module].kind == PB__MODULE_KIND__MODULE_KIND_ELF;
     VEC_FOREACH(site, &building->sites) {
+        /* Each recording has laid out a runtime's code in its own way. */
+        if (!is_elf && profile->locations.items[site->location].module != annotation->module)
+            continue;
         if (site->address >= listed_until)
             listed_until = listing_each(listing, site->address, add_instruction, building);
         while (at + 1 < instructions->count && instructions->items[at + 1].address <= site->address)

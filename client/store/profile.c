@@ -316,8 +316,13 @@ void profile_deinit(struct profile *profile)
         VEC_DEINIT(&stream->notices);
         VEC_DEINIT(&stream->pauses);
     }
-    VEC_FOREACH(module, &profile->modules)
+    VEC_FOREACH(module, &profile->modules) {
         VEC_DEINIT(&module->symbols);
+        map_deinit(&module->renamings);
+        MAP_FOREACH(slot, &module->codes)
+            pb__code__free_unpacked(slot->pointer, NULL);
+        map_deinit(&module->codes);
+    }
     VEC_FOREACH(metric, &profile->metrics)
         VEC_DEINIT(&metric->samples);
     VEC_DEINIT(&profile->streams);

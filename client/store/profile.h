@@ -6,6 +6,7 @@
 #pragma once
 
 #include "client/store/result.h"
+#include "common/map.h"
 #include "common/vec.h"
 #include "proto/profile.pb-c.h"
 
@@ -15,6 +16,7 @@ struct module_symbol {
     const char *name, *file;
     uint32_t line;
     bool inlined;
+    const Pb__Code *code; /* or NULL. Its rows have been checked, and it has all the bytes. */
 };
 
 /* Two files at one path are two modules. */
@@ -29,6 +31,8 @@ struct module {
     uint64_t modified_unix_s;          /* of the file on the target, or 0 */
     const char *problem;               /* why the target could not supply the file, or NULL */
     VEC(struct module_symbol) symbols; /* sorted */
+    struct map renamings;              /* an offset to the one that it stands for */
+    struct map codes;                  /* by their symbols' starts; it owns them */
 };
 
 /* A distinct address; see Module in proto/profile.proto for what its offset means. */

@@ -82,6 +82,40 @@ static bool add_modules(struct segment *segment, const Pb__Columns *columns)
     return true;
 }
 
+/* NULL if it has none that is sound. */
+static const Pb__Code *keep_code(struct tables *tables, struct module *module,
+                                 const Pb__Symbol *symbol)
+{
+    const Pb__Code *code = symbol->code;
+    bool sound = code && symbol->size && code->instructions.len == symbol->size &&
+                 code->n_row_line == code->n_row_offset && code->n_row_file == code->n_row_offset;
+    for (size_t i = 0; sound && i < code->n_row_offset; i++)
+        sound = code->row_offset[i] < symbol->size &&
+                (!i || code->row_offset[i] >= code->row_offset[i - 1]);
+    const Pb__Code *known = map_pointer(&module->codes, symbol->start);
+    if (!sound || known)
+        return known && known->instructions.len == symbol->size ? known : NULL;
+    if (!tables_spend(tables, LIMIT_TEXT,
+                      pb__code__get_packed_size(code) + 64 * (code->n_files + 4)))
+        return NULL;
+    return map_put(&module->codes, symbol->start)->pointer = message_copy(&code->base);
+}
+
+static bool add_renamings(struct segment *segment, const Pb__Columns *columns)
+{
+    if (!tables_spend(segment->tables, LIMIT_SYMBOLS, columns->n_renamings))
+        return false;
+    for (size_t i = 0; i < columns->n_renamings; i++) {
+        const Pb__Renaming *renaming = columns->renamings[i];
+        if (renaming->module >= segment->modules.count || renaming->offset == UINT64_MAX)
+            return false;
+        struct module *module =
+            &segment->tables->profile->modules.items[segment->modules.items[renaming->module]];
+        map_put(&module->renamings, renaming->offset)->number = renaming->real_offset;
+    }
+    return true;
+}
+
 static bool add_symbols(struct segment *segment, const Pb__Columns *columns)
 {
     struct tables *tables = segment->tables;
@@ -96,7 +130,8 @@ static bool add_symbols(struct segment *segment, const Pb__Columns *columns)
             &tables->profile->modules.items[segment->modules.items[symbol->module]];
         VEC_PUSH(&module->symbols,
                  {symbol->start, symbol->size, tables_string(tables, symbol->name),
-                  tables_string(tables, symbol->file), symbol->line, symbol->inlined});
+                  tables_string(tables, symbol->file), symbol->line, symbol->inlined,
+                  keep_code(tables, module, symbol)});
     }
     return true;
 }
@@ -225,8 +260,9 @@ const Pb__Columns *segment_add_batch(struct segment *segment, const Pb__Batch *b
         restart(segment);
     const Pb__Columns *columns = decompress(segment, batch->columns);
     bool sound = columns && add_threads(segment, columns) && add_modules(segment, columns) &&
-                 add_symbols(segment, columns) && add_frames(segment, columns) &&
-                 check_cpu_times(segment, columns->cpu_times) && add_samples(segment, columns);
+                 add_symbols(segment, columns) && add_renamings(segment, columns) &&
+                 add_frames(segment, columns) && check_cpu_times(segment, columns->cpu_times) &&
+                 add_samples(segment, columns);
     return sound ? columns : NULL;
 }
 

@@ -32,7 +32,8 @@ static struct digest fingerprint_of(const struct profile *profile)
     struct sha256_ctx hash;
     sha256_init(&hash);
     VEC_FOREACH(module, &profile->modules) {
-        const uint64_t facts[] = {module->kind, module->symbols.count, module->identified};
+        const uint64_t facts[] = {module->kind, module->symbols.count + module->renamings.count,
+                                  module->identified};
         sha256_update(&hash, sizeof(facts), (const uint8_t *)facts);
         sha256_update(&hash, strlen(module->path) + 1, (const uint8_t *)module->path);
         sha256_update(&hash, module->identified ? DIGEST_SIZE : 0, module->digest.bytes);

@@ -1,6 +1,6 @@
 #include "client/symbols/listed.h"
 
-#include "common/map.h"
+#include "common/message.h"
 
 #include <string.h>
 
@@ -25,12 +25,33 @@ void listed_outline(const struct module *module, struct table *outline)
     spans_seal(&outline->units);
 }
 
+static void add_rows(struct table *unit, uint64_t start, const Pb__Code *code)
+{
+    AUTO_FREE uint32_t *files = xcalloc(code->n_files, sizeof(*files));
+    for (size_t i = 0; i < code->n_files; i++) {
+        AUTO_FREE char *path = bytes_to_string(code->files[i]);
+        files[i] = table_add_string(unit, path, strlen(path));
+    }
+    for (size_t i = 0; i < code->n_row_offset; i++) {
+        uint32_t file = code->row_file[i] < code->n_files ? files[code->row_file[i]] : 0;
+        table_add_row(unit, (struct row){start + code->row_offset[i], file, code->row_line[i]});
+    }
+}
+
 void listed_unit(const struct module *module, struct table *unit)
 {
     AUTO(map_deinit) struct map added = {0};
-    VEC_FOREACH(symbol, &module->symbols)
+    uint64_t end = 0;
+    VEC_FOREACH(symbol, &module->symbols) {
+        if (symbol->start < end)
+            continue;
+        end = symbol->start + symbol->size;
         table_add_row(unit, (struct row){symbol->start, add_string(unit, &added, symbol->file),
                                          symbol->line});
+        if (symbol->code)
+            add_rows(unit, symbol->start, symbol->code);
+        table_add_row(unit, (struct row){.address = end});
+    }
 }
 
 static int compare_offset(const void *key, const void *item)

@@ -3,6 +3,7 @@
 #include "client/symbols/decoder.h"
 #include "client/symbols/index.h"
 #include "client/symbols/label.h"
+#include "client/symbols/listed.h"
 #include "client/symbols/stubs.h"
 #include "client/symbols/symbolizer.h"
 #include "client/symbols/variables.h"
@@ -25,14 +26,19 @@ struct listing {
     struct map slots;
 };
 
-static struct error *open_code(struct listing *listing, const struct result *result)
+static struct error *open_code(struct listing *listing, const struct profile *profile)
 {
     const struct module *module = listing->module;
-    symbolizer_init(&listing->symbolizer, result, module, NULL);
+    symbolizer_init(&listing->symbolizer, module_result(profile, module), module, NULL);
     if (module->kind == PB__MODULE_KIND__MODULE_KIND_KERNEL)
         return error_new("a result does not hold the kernel's code");
+    if (module->kind == PB__MODULE_KIND__MODULE_KIND_RUNTIME && module->codes.count) {
+        const char *processor = profile->streams.items[module->stream].header->host->architecture;
+        return decoder_create(g_str_equal(processor, "aarch64") ? EM_AARCH64 : EM_X86_64,
+                              &listing->decoder);
+    }
     if (module->kind != PB__MODULE_KIND__MODULE_KIND_ELF)
-        return error_new("it was interpreted, or compiled as the program ran");
+        return error_new("it was interpreted, or compiled by a JIT that wrote no jitdump");
     GElf_Ehdr header;
     if (!gelf_getehdr(listing->symbolizer.sources.binary, &header))
         return error_new("the result lacks %s; `sonde finalize --search-dir DIR` can add it",
@@ -47,7 +53,7 @@ struct error *listing_create(const struct profile *profile, uint32_t module,
     (*listing)->module = &profile->modules.items[module];
     (*listing)->unit_number = NO_INDEX;
     (*listing)->strings = g_string_chunk_new(16 * KIB);
-    struct error *error = open_code(*listing, module_result(profile, (*listing)->module));
+    struct error *error = open_code(*listing, profile);
     if (error)
         listing_destroy(TAKE(*listing));
     return error;
@@ -152,20 +158,37 @@ static size_t find_origins(struct listing *listing, const struct span *function,
     return count;
 }
 
+static struct cursor code_of(const struct listing *listing, const struct span *function)
+{
+    if (listing->symbolizer.listed) {
+        const struct module_symbol *symbol = listed_symbol_at(listing->module, function->start);
+        return symbol && symbol->code && symbol->start == function->start
+                   ? cursor_over(symbol->code->instructions.data, symbol->size)
+                   : (struct cursor){0};
+    }
+    struct cursor rest = elf_bytes_at(listing->symbolizer.sources.binary, function->start);
+    return cursor_split(&rest, function->end - function->start);
+}
+
 uint64_t listing_each(struct listing *listing, uint64_t address, listed_fn *each, void *context)
 {
     const struct span *function = spans_find(&listing->symbolizer.outline.code, address);
     if (!function || function->start > address ||
         function->end - function->start > MAX_FUNCTION_SIZE)
         return 0;
-    struct cursor rest = elf_bytes_at(listing->symbolizer.sources.binary, function->start);
-    struct cursor code = cursor_split(&rest, function->end - function->start);
+    struct cursor code = code_of(listing, function);
     if (!cursor_left(&code))
         return 0;
     struct origin origins[MAX_NAMES_AT_LOCATION];
     struct decoded decoded;
     for (uint64_t at = function->start; cursor_left(&code); at += decoded.size) {
         decoder_next(listing->decoder, &code, at, &decoded);
+        /* A JIT's functions are laid out afresh, so only distances within one mean anything. */
+        if (listing->symbolizer.listed) {
+            decoded.reference = 0;
+            if (decoded.branch - function->start >= function->end - function->start)
+                decoded.branch = 0;
+        }
         g_autofree char *target = decoded.branch ? name_branch(listing, decoded.branch, function)
                                   : decoded.reference ? name_reference(listing, decoded.reference)
                                                       : NULL;

@@ -61,6 +61,10 @@ void symbolizer_deinit(struct symbolizer *symbolizer)
 
 uint64_t symbolizer_address(const struct symbolizer *symbolizer, uint64_t offset)
 {
+    const struct map_slot *renamed =
+        symbolizer->listed ? map_find(&symbolizer->listed->renamings, offset) : NULL;
+    if (renamed)
+        return renamed->number;
     Elf *binary = symbolizer->sources.binary;
     uint64_t address;
     return binary && elf_offset_to_address(binary, offset, &address) ? address : offset;

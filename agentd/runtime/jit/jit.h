@@ -1,4 +1,4 @@
-/* Generated code that no other module knows. */
+/* Generated code that no other module knows, named from a perf map or a jitdump. */
 #pragma once
 
 #include "agentd/runtime/runtime.h"

@@ -1,0 +1,150 @@
+#include "agentd/runtime/jit/switches.h"
+
+#include "agentd/runtime/jit/dialects.h"
+#include "common/elf_file.h"
+#include "common/io.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+
+#define MARKER "SONDE_JIT_OUTPUT"
+/* Node 10 lacks the second switch. It knows no quotes either, so it takes that for a mere word. */
+#define NODE_SWITCHES NODE_MAP_SWITCH " \"" NODE_FRAMES_SWITCH "\""
+/* A map and a jitdump, which alone lists precompiled methods. The 0 marks the value as Sonde's. */
+#define DOTNET_VALUE "01"
+#define LARGEST_OLD_NODE (48 * MIB)
+#define PIDS_AHEAD 4096
+#define LARGEST_LIST (256 * KIB)
+
+static bool mentions(struct cursor names, const char *part)
+{
+    return cursor_left(&names) && memmem(names.at, cursor_left(&names), part, strlen(part));
+}
+
+/* Until Node got a new parser of options, early in version 10, it refused these switches. */
+static bool is_old_node(int fd)
+{
+    struct stat status;
+    if (fstat(fd, &status) < 0 || (size_t)status.st_size > LARGEST_OLD_NODE)
+        return false;
+    AUTO(elf_close) Elf *elf = elf_open(fd);
+    struct cursor names = elf ? elf_section_bytes(elf, ".dynstr") : (struct cursor){0};
+    return mentions(names, "_ZN4node14no_deprecationE") && !mentions(names, "options_parser");
+}
+
+static bool would_run_old_node(const char *command)
+{
+    bool by_path = strchr(command, '/') && dialect_of_path(command) == DIALECT_NODE;
+    AUTO_CLOSE int fd = by_path ? open_regular(AT_FDCWD, command) : -1;
+    AUTO_FREE char *list = xstrdup(getenv("PATH") ?: "");
+    for (char *rest = list, *folder; fd < 0 && (folder = strsep(&rest, ":"));) {
+        AUTO_FREE char *path = xasprintf("%s/node", folder);
+        fd = open_regular(AT_FDCWD, path);
+    }
+    return fd >= 0 && is_old_node(fd);
+}
+
+/* V8 aborts if it cannot create its map: another user may have left one with an id that is due. */
+static bool maps_can_be_written(void)
+{
+    DIR *directory = access("/tmp", W_OK) == 0 ? opendir("/tmp") : NULL;
+    if (!directory)
+        return false;
+    bool vacant = true;
+    unsigned long own = (unsigned long)getpid();
+    for (const struct dirent *entry; vacant && (entry = readdir(directory));) {
+        struct stat status;
+        if (strncmp(entry->d_name, "perf-", 5) == 0 &&
+            strtoul(entry->d_name + 5, NULL, 10) - own < PIDS_AHEAD &&
+            fstatat(dirfd(directory), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            vacant = status.st_uid == geteuid() && S_ISREG(status.st_mode);
+    }
+    closedir(directory);
+    return vacant;
+}
+
+void switches_set(const char *command, pid_t agent)
+{
+    if (!maps_can_be_written())
+        return;
+    AUTO_FREE char *marker = xasprintf("%d", agent);
+    setenv(MARKER, marker, 1);
+    if (!getenv(DOTNET_VARIABLE) && !getenv("COMPlus_PerfMapEnabled")) {
+        setenv(DOTNET_VARIABLE, DOTNET_VALUE, 1);
+        /* One stub at a time: .NET 10 breaks off its jitdump at the first whole block of them. */
+        setenv("DOTNET_PerfMapStubGranularity", "2", 0);
+    }
+    const char *own = getenv("NODE_OPTIONS") ?: "";
+    if (strstr(own, NODE_SWITCHES) || would_run_old_node(command))
+        return;
+    AUTO_FREE char *options = xasprintf("%s%s" NODE_SWITCHES, own, *own ? " " : "");
+    setenv("NODE_OPTIONS", options, 1);
+}
+
+/* The strings of /proc/PID/NAME, in `buffer`. */
+static struct cursor read_list(uint32_t pid, const char *name, char *buffer)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%u/%s", pid, name);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    size_t size = 0;
+    for (ssize_t got; fd >= 0 && (got = read(fd, buffer + size, LARGEST_LIST - size)) > 0;)
+        size += (size_t)got;
+    return cursor_over(buffer, size);
+}
+
+static const char *value_of(struct cursor environment, const char *name)
+{
+    size_t length = strlen(name);
+    while (cursor_left(&environment)) {
+        const char *entry = cursor_string(&environment);
+        if (strncmp(entry, name, length) == 0 && entry[length] == '=')
+            return entry + length + 1;
+    }
+    return "";
+}
+
+/* What a switch of the user's own asks for. `certain` is false among a script's arguments. */
+static unsigned asked_by(const char *word, bool certain)
+{
+    char plain[32];
+    (void)snprintf(plain, sizeof(plain), "%s", word);
+    for (char *at = plain; (at = strchr(at, '_'));)
+        *at = '-';
+    if (strncmp(plain, NODE_MAP_SWITCH, strlen(NODE_MAP_SWITCH)) == 0)
+        return CAUSED_MAP | CAUSED_LOG;
+    bool logs = strcmp(plain, "--prof") == 0 || strcmp(plain, "--perf-prof") == 0 ||
+                (certain && (strncmp(plain, "--log", 5) == 0 || strncmp(plain, "--prof", 6) == 0));
+    return logs ? CAUSED_LOG : 0;
+}
+
+static unsigned caused_in_node(uint32_t pid, const char *given, char *buffer)
+{
+    AUTO_FREE char *options = xstrdup(given);
+    char *ours = strstr(options, NODE_SWITCHES);
+    if (!ours)
+        return 0;
+    memset(ours, ' ', strlen(NODE_SWITCHES));
+    unsigned asked = 0;
+    for (char *rest = options, *word; (word = strsep(&rest, " \""));)
+        asked |= asked_by(word, true);
+    struct cursor arguments = read_list(pid, "cmdline", buffer);
+    cursor_string(&arguments);
+    for (bool certain = true; cursor_left(&arguments);) {
+        const char *word = cursor_string(&arguments);
+        certain &= *word == '-';
+        asked |= asked_by(word, certain);
+    }
+    return (CAUSED_MAP | CAUSED_LOG) & ~asked;
+}
+
+unsigned switches_caused(uint32_t pid, pid_t agent)
+{
+    AUTO_FREE char *buffer = xrealloc(NULL, 1, LARGEST_LIST);
+    struct cursor environment = read_list(pid, "environ", buffer);
+    if (strtol(value_of(environment, MARKER), NULL, 10) != agent)
+        return 0;
+    unsigned dotnet =
+        strcmp(value_of(environment, DOTNET_VARIABLE), DOTNET_VALUE) == 0 ? CAUSED_DUMP : 0;
+    return dotnet | caused_in_node(pid, value_of(environment, "NODE_OPTIONS"), buffer);
+}
