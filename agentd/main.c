@@ -1,3 +1,4 @@
+#include "agentd/session/alone.h"
 #include "agentd/session/relay.h"
 #include "agentd/session/terminal.h"
 #include "agentd/session/verify.h"
@@ -6,13 +7,20 @@
 #include <stdio.h>
 #include <string.h>
 
-static const char usage[] = "Sonde's agent. The client, `sonde`, puts it on a target and runs it.\n"
-                            "\n"
-                            "Usage: sonde-agentd serve DIRECTORY   record, on stdin and stdout\n"
-                            "           [--login-pid PID]          launch as that process's user\n"
-                            "       sonde-agentd verify SHA256 DIR check its own file\n"
-                            "       sonde-agentd terminal COMMAND  run it with a terminal\n"
-                            "       sonde-agentd --version\n";
+static const char usage[] =
+    "Sonde's agent. The client, `sonde`, puts it on a target and runs it.\n"
+    "\n"
+    "Usage: sonde-agentd record -o RESULT [OPTIONS] WHAT  record here, with no client\n"
+    "       sonde-agentd stand DIRECTORY --session NAME --keep-last DURATION [OPTIONS] WHAT\n"
+    "                                                     keep a flight recording there\n"
+    "       sonde-agentd --version\n"
+    "\n"
+    "WHAT is -p PID[,PID], --name PROGRAM, --cgroup PATH, -a or -- COMMAND...\n"
+    "OPTIONS are those of `sonde record`: -d, -F, --engine, --no-waits, --no-children, --kill,\n"
+    "--max-size, and for `stand`, --trigger.\n"
+    "\n"
+    "For the client: serve DIRECTORY [--login-pid PID], verify SHA256 DIRECTORY, terminal "
+    "COMMAND\n";
 
 int main(int argc, char **argv)
 {
@@ -20,6 +28,10 @@ int main(int argc, char **argv)
     pid_t login = argc == 5 && strcmp(argv[3], "--login-pid") == 0 ? atoi(argv[4]) : 0;
     if ((argc == 3 || login > 0) && strcmp(command, "serve") == 0)
         return relay_main(argv[2], login);
+    if (strcmp(command, "record") == 0)
+        return alone_main(NULL, argc - 1, argv + 1);
+    if (argc > 2 && strcmp(command, "stand") == 0)
+        return alone_main(argv[2], argc - 2, argv + 2);
     if (argc == 4 && strcmp(command, "verify") == 0)
         return verify_main(argv[2], argv[3]);
     if (argc > 2 && strcmp(command, "terminal") == 0)

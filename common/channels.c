@@ -18,6 +18,7 @@ struct flow {
     struct event *ready; /* NULL once closed */
     /* Sending. */
     size_t unconfirmed;
+    bool held;
     size_t wind_up_left; /* 0: not winding up */
     /* Receiving. */
     struct evbuffer *pending;
@@ -72,7 +73,7 @@ void channels_destroy(struct channels *channels)
 
 static void flow_resume(struct flow *flow)
 {
-    if (!flow->ready || flow->unconfirmed >= WINDOW)
+    if (!flow->ready || flow->held || flow->unconfirmed >= WINDOW)
         return;
     event_add(flow->ready, NULL);
     if (flow->wind_up_left)
@@ -108,6 +109,15 @@ void channels_send_from(struct channels *channels, unsigned channel, int fd)
 {
     struct flow *flow = &channels->sending[channel];
     flow->ready = event_new(channels->base, fd, EV_READ, on_readable, flow);
+    flow_resume(flow);
+}
+
+void channels_hold(struct channels *channels, unsigned channel, bool held)
+{
+    struct flow *flow = &channels->sending[channel];
+    flow->held = held;
+    if (flow->ready)
+        event_del(flow->ready);
     flow_resume(flow);
 }
 

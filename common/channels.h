@@ -30,6 +30,9 @@ void channels_destroy(struct channels *channels);
 void channels_send_from(struct channels *channels, unsigned channel, int fd);
 void channels_receive_to(struct channels *channels, unsigned channel, int fd);
 
+/* Leaves what waits in a sender's descriptor there, or goes on reading it. */
+void channels_hold(struct channels *channels, unsigned channel, bool held);
+
 /* Takes a Data or Credit message. */
 MUST_USE struct error *channels_handle(struct channels *channels, const Pb__Message *message);
 /* Sends what is waiting in each descriptor and then ends, even if a writer is left. */

@@ -10,6 +10,11 @@ static uint32_t checksum(const uint8_t *bytes, size_t size)
     return (uint32_t)crc32_z(0, bytes, size);
 }
 
+size_t journal_size(const Pb__Entry *entry)
+{
+    return 2 * sizeof(uint32_t) + pb__entry__get_packed_size(entry);
+}
+
 struct error *journal_append(int fd, const Pb__Entry *entry)
 {
     uint32_t prefix[2];

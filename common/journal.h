@@ -15,6 +15,18 @@
 /* zstd's window in a segment is at most 2 to this power. */
 #define SEGMENT_WINDOW_LOG 18
 
+/* A result's `format` file is this, the version and a newline. */
+#define RESULT_FORMAT_PREFIX "sonde result "
+#define RESULT_FORMAT_VERSION 1
+
+/* ENTRY(BATCH, .batch = b) points to an entry that lasts until the end of the enclosing block. */
+#define ENTRY(kind, ...)                                                                           \
+    (&(Pb__Entry){.base = PROTOBUF_C_MESSAGE_INIT(&pb__entry__descriptor),                         \
+                  .kind_case = PB__ENTRY__KIND_##kind,                                             \
+                  __VA_ARGS__})
+
+/* The bytes that it takes in a journal. */
+size_t journal_size(const Pb__Entry *entry);
 MUST_USE struct error *journal_append(int fd, const Pb__Entry *entry);
 
 enum journal_status {

@@ -5,7 +5,6 @@
 #include <endian.h>
 
 #define HELLO_LIMIT 1024
-#define SESSION_NAME_LIMIT 64
 
 size_t wire_put(struct evbuffer *output, const Pb__Message *message)
 {

@@ -13,6 +13,11 @@
 /* The most that one Fetch may ask for. */
 #define FETCH_LIMIT (256 * KIB)
 #define MARK_LIMIT 1000
+#define SESSION_NAME_LIMIT 64
+/* A link that has been silent for this long is taken for dead. */
+#define SILENCE_LIMIT_S 15
+/* A Failure's status. */
+#define FAILURE_NO_SESSION 1
 
 /* MESSAGE(ACK, .ack = 3) points to a message that lasts until the end of the enclosing block. */
 #define MESSAGE(kind, ...)                                                                         \

@@ -31,7 +31,7 @@ struct encoder {
     size_t rows, samples, symbol_bytes;
 
     uint32_t segments_ended;
-    bool segment_begun;
+    bool segment_begun, closing;
     uint64_t segment_start_us;
     struct map threads, modules, symbols, frames, nodes; /* each to an id plus 1 */
     VEC(uint64_t) thread_time, module_offset;            /* the last ones, by id */
@@ -60,7 +60,7 @@ static void end_segment(struct encoder *encoder)
     VEC_DEINIT(&encoder->thread_time);
     VEC_DEINIT(&encoder->module_offset);
     encoder->path_length = 0;
-    encoder->segment_begun = false;
+    encoder->segment_begun = encoder->closing = false;
     encoder->segments_ended++;
     wait_columns_deinit(&encoder->columns.waits);
 }
@@ -327,6 +327,11 @@ static bool segment_is_full(const struct encoder *encoder)
            encoder->threads.count >= SEGMENT_THREADS;
 }
 
+void encoder_close_segment(struct encoder *encoder)
+{
+    encoder->closing = true;
+}
+
 bool encoder_is_full(const struct encoder *encoder)
 {
     return encoder->rows >= BATCH_ROWS || encoder->columns.waits.causes.count >= BATCH_CAUSES ||
@@ -340,7 +345,8 @@ void encoder_seal(struct encoder *encoder, Pb__Batch *batch)
     batch->columns = columns_compress(&encoder->columns, batch->opens_segment);
     encoder->rows = encoder->samples = encoder->symbol_bytes = 0;
     encoder->segment_begun = true;
-    if (segment_is_full(encoder) || batch->end_us - encoder->segment_start_us >= SEGMENT_US) {
+    if (encoder->closing || segment_is_full(encoder) ||
+        batch->end_us - encoder->segment_start_us >= SEGMENT_US) {
         end_segment(encoder);
         encoder->segment_start_us = batch->end_us;
     }

@@ -51,6 +51,9 @@ void encoder_extend_waits(struct encoder *encoder, uint64_t until_us);
 /* The number of the segment that the next row goes into, from 1. */
 uint32_t encoder_segment(const struct encoder *encoder);
 
+/* The next batch to be sealed is the last of its segment. */
+void encoder_close_segment(struct encoder *encoder);
+
 /* True when the batch should be sealed before any more is added. */
 bool encoder_is_full(const struct encoder *encoder);
 /*

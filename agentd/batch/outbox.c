@@ -1,24 +1,26 @@
 #include "agentd/batch/outbox.h"
 
-#include "common/vec.h"
+#include "agentd/spool/reader.h"
 
 #define MOST_BYTES (2 * MIB)
 #define LINK_BACKLOG (64 * KIB)
 #define CAUSES 8
 
-struct parcel {
-    uint8_t *bytes;
-    size_t size;
-};
-
 struct outbox {
-    Pb__Totals *totals;
     uint32_t stream;
     struct evbuffer *link;
-    VEC(struct parcel) parcels; /* from sequence number `stored` on */
-    uint64_t stored;
-    size_t sent, bytes;
+    struct spool *spool; /* NULL unless batches are diverted */
+    struct spool *last_spool;
+    struct spool_reader reader;
+    bool holding;
+    VEC(Pb__Batch *) parcels; /* the newest; all before them are spooled, stored or dropped */
+    size_t bytes;
+    uint64_t next;     /* the sequence number of the next batch */
+    uint64_t cursor;   /* of the next to be considered for the link */
+    uint64_t expected; /* of the one after the last that was sent */
+    Pb__Progress progress;
 
+    Pb__Totals *totals;
     Pb__Loss losses[CAUSES];
     VEC(Pb__File *) files;
     VEC(char *) notices;
@@ -29,6 +31,7 @@ struct outbox *outbox_create(uint32_t stream, struct evbuffer *link)
     struct outbox *outbox = NEW(struct outbox);
     outbox->stream = stream;
     outbox->link = link;
+    pb__progress__init(&outbox->progress);
     return outbox;
 }
 
@@ -50,8 +53,9 @@ void outbox_destroy(struct outbox *outbox)
         return;
     drop_extras(outbox);
     VEC_FOREACH(parcel, &outbox->parcels)
-        free(parcel->bytes);
+        pb__batch__free_unpacked(*parcel, NULL);
     VEC_DEINIT(&outbox->parcels);
+    spool_reader_deinit(&outbox->reader);
     free(outbox);
 }
 
@@ -89,12 +93,40 @@ void outbox_set_totals(struct outbox *outbox, const Pb__Totals *totals)
     outbox->totals = message_copy(&totals->base);
 }
 
+static uint64_t first_parcel(const struct outbox *outbox)
+{
+    return outbox->next - outbox->parcels.count;
+}
+
+static void drop_parcels(struct outbox *outbox, size_t count)
+{
+    if (!count)
+        return;
+    Pb__Batch **parcels = outbox->parcels.items;
+    for (size_t i = 0; i < count; i++) {
+        outbox->bytes -= pb__batch__get_packed_size(parcels[i]);
+        pb__batch__free_unpacked(parcels[i], NULL);
+    }
+    outbox->parcels.count -= count;
+    memmove(parcels, parcels + count, outbox->parcels.count * sizeof(Pb__Batch *));
+}
+
+static void spill(struct outbox *outbox)
+{
+    size_t count = 0;
+    while (outbox->spool && count < outbox->parcels.count &&
+           spool_append(outbox->spool, outbox->parcels.items[count]))
+        count++;
+    drop_parcels(outbox, count);
+}
+
 void outbox_send(struct outbox *outbox, const Pb__Batch *batch)
 {
     Pb__Loss *losses[CAUSES];
     Pb__Batch whole = *batch;
     whole.stream = outbox->stream;
-    whole.sequence = outbox->stored + outbox->parcels.count;
+    whole.sequence = outbox->next++;
+    whole.begin_us = whole.opens_segment ? outbox->progress.elapsed_us : 0;
     whole.losses = losses;
     for (size_t i = 0; i < CAUSES; i++) {
         if (outbox->losses[i].samples)
@@ -106,41 +138,91 @@ void outbox_send(struct outbox *outbox, const Pb__Batch *batch)
     whole.n_notices = outbox->notices.count;
     whole.notices = outbox->notices.items;
 
-    struct evbuffer *framed = evbuffer_new();
-    struct parcel parcel = {.size = wire_put(framed, MESSAGE(BATCH, .batch = &whole))};
-    parcel.bytes = xrealloc(NULL, 1, parcel.size);
-    evbuffer_remove(framed, parcel.bytes, parcel.size);
-    evbuffer_free(framed);
-    VEC_PUSH(&outbox->parcels, parcel);
-    outbox->bytes += parcel.size;
+    VEC_PUSH(&outbox->parcels, message_copy(&whole.base));
+    outbox->bytes += pb__batch__get_packed_size(&whole);
+    outbox->progress.elapsed_us = batch->end_us;
+    outbox->progress.samples += batch->samples;
+    outbox->progress.paused = batch->paused;
     drop_extras(outbox);
     outbox_pump(outbox);
+    spill(outbox);
+}
+
+static void offer(struct outbox *outbox, Pb__Batch batch)
+{
+    outbox->cursor = batch.sequence + 1;
+    if (batch_follows(&batch, &outbox->expected))
+        wire_put(outbox->link, MESSAGE(BATCH, .batch = &batch));
+}
+
+static void offer_spooled(struct outbox *outbox)
+{
+    const Pb__Batch *batch = spool_reader_next(&outbox->reader);
+    if (!batch && outbox->last_spool) {
+        spool_reader_deinit(&outbox->reader);
+        spool_reader_open(&outbox->reader, spool_directory(outbox->last_spool), outbox->cursor);
+        batch = spool_reader_next(&outbox->reader);
+    }
+    if (batch)
+        offer(outbox, *batch);
+    else
+        outbox->cursor = first_parcel(outbox);
 }
 
 void outbox_pump(struct outbox *outbox)
 {
-    while (!outbox_all_sent(outbox) && evbuffer_get_length(outbox->link) < LINK_BACKLOG) {
-        const struct parcel *parcel = &outbox->parcels.items[outbox->sent++];
-        evbuffer_add(outbox->link, parcel->bytes, parcel->size);
+    while (!outbox->holding && !outbox_all_sent(outbox) &&
+           evbuffer_get_length(outbox->link) < LINK_BACKLOG) {
+        if (outbox->cursor < first_parcel(outbox)) {
+            offer_spooled(outbox);
+        } else {
+            spool_reader_deinit(&outbox->reader);
+            offer(outbox, *outbox->parcels.items[outbox->cursor - first_parcel(outbox)]);
+        }
     }
 }
 
 void outbox_acknowledge(struct outbox *outbox, uint64_t stored)
 {
-    if (stored <= outbox->stored)
-        return;
-    size_t count = MIN(stored - outbox->stored, outbox->sent);
-    if (!count)
-        return;
-    struct parcel *parcels = outbox->parcels.items;
-    for (size_t i = 0; i < count; i++) {
-        outbox->bytes -= parcels[i].size;
-        free(parcels[i].bytes);
-    }
-    outbox->parcels.count -= count;
-    memmove(parcels, parcels + count, outbox->parcels.count * sizeof(*parcels));
-    outbox->stored += count;
-    outbox->sent -= count;
+    stored = MIN(stored, outbox->expected);
+    drop_parcels(outbox, stored - MIN(stored, first_parcel(outbox)));
+    if (outbox->last_spool)
+        spool_drop_before(outbox->last_spool, stored);
+}
+
+void outbox_divert(struct outbox *outbox, struct spool *spool)
+{
+    outbox->spool = spool;
+    outbox->last_spool = spool ?: outbox->last_spool;
+    spill(outbox);
+}
+
+void outbox_hold(struct outbox *outbox, bool holding)
+{
+    outbox->holding = holding;
+    outbox_pump(outbox);
+}
+
+void outbox_rewind(struct outbox *outbox, uint64_t stored)
+{
+    outbox_acknowledge(outbox, stored);
+    outbox->cursor = outbox->expected = MIN(stored, outbox->expected);
+    spool_reader_deinit(&outbox->reader);
+}
+
+uint64_t outbox_next(const struct outbox *outbox)
+{
+    return outbox->next;
+}
+
+const Pb__Progress *outbox_progress(const struct outbox *outbox)
+{
+    return &outbox->progress;
+}
+
+bool outbox_is_backed_up(const struct outbox *outbox)
+{
+    return outbox->bytes >= MOST_BYTES / 2;
 }
 
 bool outbox_is_full(const struct outbox *outbox)
@@ -150,5 +232,10 @@ bool outbox_is_full(const struct outbox *outbox)
 
 bool outbox_all_sent(const struct outbox *outbox)
 {
-    return outbox->sent == outbox->parcels.count;
+    return outbox->cursor >= outbox->next;
+}
+
+bool outbox_all_spooled(const struct outbox *outbox)
+{
+    return !outbox->parcels.count;
 }

@@ -1,9 +1,11 @@
 /*
- * Numbers the batches and keeps each, byte for byte, until the client has stored it. It also
- * gathers what travels beside the columns: losses, file identities and notices.
+ * Numbers the batches and keeps each, byte for byte, until the client has stored it: in memory,
+ * or in the spool. It also gathers what travels beside the columns: losses, file identities and
+ * notices.
  */
 #pragma once
 
+#include "agentd/spool/spool.h"
 #include "common/wire.h"
 
 struct outbox *outbox_create(uint32_t stream, struct evbuffer *link);
@@ -22,6 +24,19 @@ void outbox_send(struct outbox *outbox, const Pb__Batch *batch);
 void outbox_pump(struct outbox *outbox);
 void outbox_acknowledge(struct outbox *outbox, uint64_t stored);
 
+/* Until it is given NULL, batches move to that spool, as far as it has room. */
+void outbox_divert(struct outbox *outbox, struct spool *spool);
+/* While it holds, nothing goes to the link. */
+void outbox_hold(struct outbox *outbox, bool holding);
+/* The link is a new one, and its client has stored this many. */
+void outbox_rewind(struct outbox *outbox, uint64_t stored);
+
+/* The sequence number of the next batch. */
+uint64_t outbox_next(const struct outbox *outbox);
+const Pb__Progress *outbox_progress(const struct outbox *outbox);
+/* True when half of its memory is taken. */
+bool outbox_is_backed_up(const struct outbox *outbox);
 /* True while so much is waiting that nothing more should be encoded. */
 bool outbox_is_full(const struct outbox *outbox);
 bool outbox_all_sent(const struct outbox *outbox);
+bool outbox_all_spooled(const struct outbox *outbox);

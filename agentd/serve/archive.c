@@ -3,22 +3,20 @@
 #include "agentd/space/mapped_file.h"
 #include "common/debug_files.h"
 #include "common/identity.h"
-#include "common/io.h"
 #include "common/map.h"
 
 #include <fcntl.h>
-#include <zstd.h>
 
 /* Files that wait for a slow link. Past this, the oldest is given up. */
 #define MOST_OPEN 1024
-#define MOST_FETCHES 1024
-#define CHUNK_LEVEL 1
 
 struct file {
     uint32_t number;
-    int fd; /* until it moves to the archive's `open` */
-    uint64_t size;
+    int fd; /* until it moves to the archive's `open`, or to the vault */
+    struct stat status;
     struct digest digest;
+    char *path; /* as the agent sees it */
+    bool copied;
     const char *problem;
 };
 
@@ -40,8 +38,8 @@ struct archive {
     struct map dossiers; /* by the binary's number */
     struct map open;     /* a File's number to its descriptor */
     uint32_t last_number, oldest_open;
-    size_t identifying, fetches;
-    ZSTD_CCtx *zstd; /* the worker's */
+    size_t identifying;
+    bool warned;
 };
 
 struct archive *archive_create(const struct archive_setup *setup)
@@ -55,12 +53,10 @@ struct archive *archive_create(const struct archive_setup *setup)
 
 static void identify_file(const struct archive *archive, struct file *file)
 {
-    struct stat status;
+    bool known = fstat(file->fd, &file->status) == 0;
     struct error *error = identity_of(archive->identities, file->fd, &file->digest);
-    if (error || fstat(file->fd, &status) < 0)
+    if (error || !known)
         file->problem = "it could not be read";
-    else
-        file->size = (uint64_t)status.st_size;
     error_destroy(error);
 }
 
@@ -82,9 +78,8 @@ static bool same_directory(int a, int b)
            first.st_ino == second.st_ino;
 }
 
-static void identify(struct job *job)
+static void find_files(struct dossier *dossier)
 {
-    struct dossier *dossier = (struct dossier *)job;
     const struct archive *archive = dossier->archive;
     struct file *file = dossier->files.items;
     int fd = file->fd;
@@ -103,8 +98,35 @@ static void identify(struct job *job)
             debug_files_find(archive->root, dossier->path, fd, add_debug_file, dossier);
 }
 
+static void identify(struct job *job)
+{
+    struct dossier *dossier = (struct dossier *)job;
+    const struct archive_setup *setup = &dossier->archive->setup;
+    find_files(dossier);
+    VEC_FOREACH(file, &dossier->files) {
+        if (file->problem || !setup->vault)
+            continue;
+        const struct digest *serves =
+            file == dossier->files.items ? NULL : &dossier->files.items->digest;
+        AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", file->fd);
+        file->path = realpath(link, NULL);
+        file->copied = setup->copies &&
+                       vault_copy(setup->vault, file->fd, &file->status, &file->digest, serves);
+    }
+}
+
+static void note_in_vault(const struct dossier *dossier)
+{
+    const struct archive_setup *setup = &dossier->archive->setup;
+    VEC_FOREACH(file, &dossier->files) {
+        if (setup->vault && !file->problem)
+            vault_note(setup->vault, &file->digest, file->path, outbox_next(setup->outbox));
+    }
+}
+
 static void state(const struct dossier *dossier)
 {
+    note_in_vault(dossier);
     VEC_FOREACH(file, &dossier->files) {
         Pb__File message = PB__FILE__INIT;
         message.number = file->number;
@@ -113,7 +135,7 @@ static void state(const struct dossier *dossier)
             message.problem = (char *)file->problem;
         } else {
             message.sha256 = (ProtobufCBinaryData){DIGEST_SIZE, file->digest.bytes};
-            message.size = file->size;
+            message.size = (uint64_t)file->status.st_size;
             message.modified_unix_s = (uint64_t)dossier->status.st_mtime;
         }
         outbox_add_file(dossier->archive->setup.outbox, &message);
@@ -122,6 +144,8 @@ static void state(const struct dossier *dossier)
 
 static void dossier_destroy(struct dossier *dossier)
 {
+    VEC_FOREACH(file, &dossier->files)
+        free(file->path);
     VEC_DEINIT(&dossier->files);
     free(dossier->path);
     free(dossier);
@@ -136,6 +160,19 @@ void archive_release(struct archive *archive, uint32_t number)
     }
 }
 
+static void hold_uncopied(struct archive *archive, const struct dossier *dossier, struct file *file)
+{
+    vault_hold(archive->setup.vault, &file->digest, take_fd(&file->fd));
+    if (archive->warned)
+        return;
+    archive->warned = true;
+    AUTO_FREE char *notice = xasprintf(
+        "there was no room to keep a copy of %s%s, and perhaps of other files; one that is deleted "
+        "or replaced may lose its names, so make room or raise --max-size",
+        file == dossier->files.items ? "" : "the debug file of ", dossier->path);
+    outbox_add_notice(archive->setup.outbox, notice);
+}
+
 static void finish_identifying(struct job *job)
 {
     struct dossier *dossier = (struct dossier *)job;
@@ -147,8 +184,10 @@ static void finish_identifying(struct job *job)
     VEC_FOREACH(file, &dossier->files) {
         if (!file->number)
             file->number = ++archive->last_number;
-        if (file->problem)
+        if (file->problem || file->copied)
             close_fd(&file->fd);
+        else if (archive->setup.copies)
+            hold_uncopied(archive, dossier, file);
         else
             map_put(&archive->open, file->number)->number = (uint64_t)take_fd(&file->fd);
     }
@@ -185,12 +224,27 @@ static struct dossier *dossier_create(struct archive *archive, const struct bina
     return dossier;
 }
 
+/* A flight recorder lets go of files that its window no longer uses. */
+static bool has_lapsed(const struct dossier *dossier)
+{
+    const struct archive_setup *setup = &dossier->archive->setup;
+    if (!setup->copies || !dossier->identified)
+        return false;
+    VEC_FOREACH(file, &dossier->files) {
+        if (!file->problem && !vault_has(setup->vault, &file->digest))
+            return true;
+    }
+    return false;
+}
+
 uint32_t archive_announce(struct archive *archive, struct binary *binary, uint32_t tid)
 {
     if (binary->fd < 0 && !binary->problem)
         return 0;
     struct map_slot *slot = map_put(&archive->dossiers, binary->number);
     struct dossier *dossier = slot->pointer;
+    if (dossier && has_lapsed(dossier))
+        dossier_destroy(TAKE(dossier));
     if (!dossier) {
         dossier = slot->pointer = dossier_create(archive, binary, tid);
         if (!dossier->identified) {
@@ -219,53 +273,17 @@ bool archive_is_identifying(const struct archive *archive)
     return archive->identifying;
 }
 
-struct reading {
-    struct job job;
-    struct archive *archive;
-    int fd;
-    Pb__Fetch fetch;
-    Pb__Chunk chunk;
-};
-
-static void read_chunk(struct job *job)
+int archive_open(const struct archive *archive, uint32_t number)
 {
-    struct reading *reading = (struct reading *)job;
-    struct archive *archive = reading->archive;
-    size_t size = reading->fetch.size, room = ZSTD_compressBound(size);
-    AUTO_FREE uint8_t *plain = xrealloc(NULL, 1, size);
-    if (!archive->zstd)
-        archive->zstd = ZSTD_createCCtx();
-    if (!archive->zstd || !read_all_at(reading->fd, plain, size, reading->fetch.offset))
-        return;
-    reading->chunk.zstd.data = xrealloc(NULL, 1, room);
-    size_t packed =
-        ZSTD_compressCCtx(archive->zstd, reading->chunk.zstd.data, room, plain, size, CHUNK_LEVEL);
-    reading->chunk.zstd.len = ZSTD_isError(packed) ? 0 : packed;
+    const struct map_slot *slot = map_find(&archive->open, number);
+    return slot ? fcntl((int)slot->number, F_DUPFD_CLOEXEC, 0) : -1;
 }
 
-static void send_chunk(struct job *job)
+void archive_note_all(struct archive *archive)
 {
-    struct reading *reading = (struct reading *)job;
-    wire_put(reading->archive->setup.link, MESSAGE(CHUNK, .chunk = &reading->chunk));
-    reading->archive->fetches--;
-    close_fd(&reading->fd);
-    free(reading->chunk.zstd.data);
-    free(reading);
-}
-
-struct error *archive_fetch(struct archive *archive, const Pb__Fetch *fetch)
-{
-    if (fetch->size > FETCH_LIMIT || archive->fetches >= MOST_FETCHES)
-        return error_new("the client asked for too much at once");
-    const struct map_slot *slot = map_find(&archive->open, fetch->file);
-    struct reading *reading = NEW(struct reading);
-    *reading = (struct reading){.job = {read_chunk, send_chunk, NULL},
-                                .archive = archive,
-                                .fd = slot ? fcntl((int)slot->number, F_DUPFD_CLOEXEC, 0) : -1,
-                                .fetch = *fetch,
-                                .chunk = PB__CHUNK__INIT};
-    reading->chunk.file = fetch->file;
-    archive->fetches++;
-    worker_submit(archive->setup.worker, &reading->job);
-    return NULL;
+    MAP_FOREACH(slot, &archive->dossiers) {
+        const struct dossier *dossier = slot->pointer;
+        if (dossier->identified)
+            note_in_vault(dossier);
+    }
 }

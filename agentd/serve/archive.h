@@ -7,12 +7,14 @@
 #include "agentd/batch/outbox.h"
 #include "agentd/serve/worker.h"
 #include "agentd/space/binary.h"
+#include "agentd/spool/vault.h"
 
 struct archive_setup {
     struct worker *worker;
     int directory;
     struct outbox *outbox; /* for identities */
-    struct evbuffer *link; /* for chunks */
+    struct vault *vault;   /* NULL if there can be no spool */
+    bool copies;           /* no client takes the files as they come, so the vault does */
     void (*identified)(void *context);
     void *context;
 };
@@ -28,5 +30,9 @@ uint32_t archive_announce(struct archive *archive, struct binary *binary, uint32
 void archive_forget(struct archive *archive, const struct binary *binary);
 bool archive_is_identifying(const struct archive *archive);
 
-MUST_USE struct error *archive_fetch(struct archive *archive, const Pb__Fetch *fetch);
+/* Tells the vault, which has just been opened, of the files that are in use. */
+void archive_note_all(struct archive *archive);
+
+/* A new descriptor of a file that awaits the client, or -1. */
+int archive_open(const struct archive *archive, uint32_t number);
 void archive_release(struct archive *archive, uint32_t number);

@@ -76,6 +76,7 @@ static void send_batch(struct pipeline *pipeline)
     batch.cost = &cost;
     batch.snapshot = TAKE(pipeline->finished_snapshot);
     batch.end_us = stream_us(pipeline, pipeline->stop_ns ? pipeline->stop_ns : now_ns());
+    triggers_see_tasks(pipeline->setup.triggers, steering_tasks(pipeline->steering));
     steering_seal(pipeline->steering, &batch);
     outbox_send(pipeline->setup.outbox, &batch);
 }
@@ -253,6 +254,7 @@ static void send_if_room(void *context)
 enum occasion {
     AT_START,
     AT_TICK,
+    AT_SEAM,
     AT_END
 };
 
@@ -272,15 +274,19 @@ static void catch_up(struct pipeline *pipeline, enum occasion occasion)
         waits_settle(&pipeline->waits, until_ns, occasion == AT_END);
 }
 
-void pipeline_tick(struct pipeline *pipeline)
+void pipeline_tick(struct pipeline *pipeline, bool closes_segment)
 {
-    catch_up(pipeline, AT_TICK);
+    catch_up(pipeline, closes_segment ? AT_SEAM : AT_TICK);
+    triggers_see_program(pipeline->setup.triggers, now_ns(), pipeline->charges.charged_ns,
+                         pipeline->tasks.living_roots);
     if (now_ns() >= pipeline->totals_due_ns)
         read_totals(pipeline);
     runtimes_settle(pipeline->runtimes, false);
     binaries_sweep(&pipeline->binaries, now_ns());
     if (!outbox_is_full(pipeline->setup.outbox)) {
         charge_the_rest(pipeline);
+        if (closes_segment)
+            encoder_close_segment(pipeline->encoder);
         send_batch(pipeline);
     }
 }

@@ -5,6 +5,7 @@
 #include "agentd/engine/engine.h"
 #include "agentd/serve/archive.h"
 #include "agentd/serve/steering.h"
+#include "agentd/serve/triggers.h"
 
 struct pipeline_setup {
     struct engine_plan plan; /* less the queue and the notices */
@@ -16,6 +17,7 @@ struct pipeline_setup {
     bool paused;
     struct outbox *outbox;
     struct archive *archive;
+    struct triggers *triggers;
     /* Fills in what the agent has used so far, less what the engine has pinned. */
     void (*measure)(Pb__Cost *cost);
 };
@@ -29,8 +31,11 @@ struct steering *pipeline_steering(const struct pipeline *pipeline);
 /* Readable when records should be processed at once. */
 int pipeline_fd(const struct pipeline *pipeline);
 void pipeline_process(struct pipeline *pipeline);
-/* Processes all that has happened, and sends it as a batch if the link has room. */
-void pipeline_tick(struct pipeline *pipeline);
+/*
+ * Processes all that has happened, and sends it as a batch if the link has room. To close the
+ * segment it settles every thread's account, so that the next one can be read without this.
+ */
+void pipeline_tick(struct pipeline *pipeline, bool closes_segment);
 /* For a snapshot, every few milliseconds: true once it is time to stop. */
 bool pipeline_has_snapshot(struct pipeline *pipeline);
 /* False once every process that the user named has exited. */

@@ -242,6 +242,11 @@ static void report_pauses(struct steering *steering, uint64_t until_ns)
     pauses_forget(&steering->pauses, until_ns - MIN(until_ns, MEMORY_NS));
 }
 
+const struct task_rows *steering_tasks(const struct steering *steering)
+{
+    return &steering->programs.sink.rows;
+}
+
 void steering_seal(struct steering *steering, Pb__Batch *batch)
 {
     struct task_rows *rows = &steering->programs.sink.rows;

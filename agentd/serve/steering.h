@@ -52,5 +52,7 @@ bool steering_has_paused(const struct steering *steering);
 /* True once some program has begun a task or given an order. */
 bool steering_has_programs(const struct steering *steering);
 
+/* The tasks that the next batch will have. */
+const struct task_rows *steering_tasks(const struct steering *steering);
 /* Seals the encoder into the batch, with the tasks, marks and pauses up to its `end_us`. */
 void steering_seal(struct steering *steering, Pb__Batch *batch);

@@ -15,7 +15,8 @@ struct error *control_obey(struct control *control, const Pb__Control *order)
 {
     if (order->action == PB__ACTION__ACTION_STOP)
         control->stop(control->context);
-    if (order->action == PB__ACTION__ACTION_STOP || order->action == PB__ACTION__ACTION_LIST)
+    if (order->action == PB__ACTION__ACTION_STOP || order->action == PB__ACTION__ACTION_LIST ||
+        order->action == PB__ACTION__ACTION_FLUSH)
         return NULL;
     if (control->ended || !control->steering)
         return error_new("session %s is not sampling; see `sonde session list`",
@@ -33,7 +34,7 @@ struct error *control_obey(struct control *control, const Pb__Control *order)
     return NULL;
 }
 
-static void describe(const struct control *control, struct evbuffer *output)
+static void describe(const struct control *control, bool identifying, struct evbuffer *output)
 {
     Pb__Session session = PB__SESSION__INIT, *only = &session;
     Pb__Sessions sessions = PB__SESSIONS__INIT;
@@ -41,13 +42,27 @@ static void describe(const struct control *control, struct evbuffer *output)
     session.pid = (uint32_t)getpid();
     session.subject = bytes_of(control->subject);
     session.elapsed_us = (now_ns() - control->start_ns) / NS_PER_US;
-    session.state = control->ended ? PB__SESSION_STATE__SESSION_STATE_FINISHING
+    session.keep_us = control->keep_us;
+    session.identifying = identifying;
+    session.state = control->unlinked ? PB__SESSION_STATE__SESSION_STATE_UNLINKED
+                    : control->ended  ? PB__SESSION_STATE__SESSION_STATE_FINISHING
                     : control->steering && steering_is_paused(control->steering)
                         ? PB__SESSION_STATE__SESSION_STATE_PAUSED
                         : PB__SESSION_STATE__SESSION_STATE_RECORDING;
     sessions.n_sessions = 1;
     sessions.sessions = &only;
     wire_put(output, MESSAGE(SESSIONS, .sessions = &sessions));
+}
+
+static struct error *answer(struct control *control, const Pb__Message *message,
+                            struct evbuffer *output)
+{
+    if (message->kind_case != PB__MESSAGE__KIND_CONTROL)
+        return error_new("the session got a message that it does not know");
+    TRY(control_obey(control, message->control));
+    bool flushes = message->control->action == PB__ACTION__ACTION_FLUSH;
+    describe(control, flushes && control->flush(control->context), output);
+    return NULL;
 }
 
 static void hang_up(struct bufferevent *connection, short what, void *context)
@@ -68,16 +83,17 @@ static void on_request(struct bufferevent *connection, void *context)
     while (message && message->kind_case == PB__MESSAGE__KIND_HELLO);
     if (!error && !message)
         return;
-    if (!error)
-        error = message->kind_case == PB__MESSAGE__KIND_CONTROL
-                    ? control_obey(caller->control, message->control)
-                    : error_new("the session got a message that it does not know");
+    struct control *control = caller->control;
     struct evbuffer *output = bufferevent_get_output(connection);
-    wire_put_hello(output);
+    if (!error && message->kind_case == PB__MESSAGE__KIND_RESUME) {
+        /* The agent that passes this on has greeted the client. */
+        error = control->adopt(control->context, message->resume, bufferevent_getfd(connection));
+    } else {
+        wire_put_hello(output);
+        error = error ?: answer(control, message, output);
+    }
     if (error)
         wire_put_failure(output, error, 0);
-    else
-        describe(caller->control, output);
     /* The answer is small, and the session may be about to end, so it goes at once. */
     evbuffer_unfreeze(output, 1);
     evbuffer_write(output, bufferevent_getfd(connection));
@@ -123,17 +139,20 @@ static char *subject_of(const Pb__Start *start)
 
 struct error *control_listen(struct control *control, const Pb__Start *start)
 {
+    control->start_ns = now_ns();
+    control->subject = subject_of(start);
+    if (start->snapshot || control->directory < 0)
+        return NULL;
     AUTO_FREE char *name = *start->session ? xstrdup(start->session) : xasprintf("%d", getpid());
     int listener = -1;
     struct error *error = rendezvous_listen(control->directory, name, &listener);
-    if (error && *start->session)
+    if (error && (*start->session || start->detach || start->keep_us))
         return error;
     error_destroy(error);
-    control->start_ns = now_ns();
+    control->keep_us = start->keep_us;
     if (listener < 0)
         return NULL;
     control->name = TAKE(name);
-    control->subject = subject_of(start);
     control->listening =
         event_new(control->base, listener, EV_READ | EV_PERSIST, on_caller, control);
     event_add(control->listening, NULL);

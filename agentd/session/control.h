@@ -9,18 +9,23 @@
 /* The caller sets all down to `context`; the rest starts as zeroes. */
 struct control {
     struct event_base *base;
-    int directory;
+    int directory; /* -1: it has no socket */
     void (*stop)(void *context);
+    /* Spools all that has happened. Returns whether files are still being identified. */
+    bool (*flush)(void *context);
+    /* A client is back. On success it has a copy of the descriptor. */
+    struct error *(*adopt)(void *context, const Pb__Resume *resume, int connection);
     void *context;
 
     struct steering *steering; /* NULL if there are no samples to pause */
-    char *name, *subject;      /* NULL if it could not listen */
-    bool ended;
-    uint64_t start_ns;
+    char *name;                /* NULL if it could not listen */
+    char *subject;
+    bool ended, unlinked;
+    uint64_t start_ns, keep_us;
     struct event *listening, *resume;
 };
 
-/* Takes the session's name. It is an error to go without only if the user chose one. */
+/* Takes the session's name. It is an error to go without only if that was chosen or is needed. */
 MUST_USE struct error *control_listen(struct control *control, const Pb__Start *start);
 /* Call it when the sampling has begun, and a launched command is past its exec. */
 void control_begin(struct control *control, struct steering *steering, const Pb__Start *start);

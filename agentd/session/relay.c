@@ -1,5 +1,6 @@
 #include "agentd/session/relay.h"
 
+#include "agentd/session/self.h"
 #include "agentd/session/session.h"
 #include "common/base.h"
 
@@ -41,14 +42,14 @@ static bool lane_move(struct lane *lane)
     return true;
 }
 
-static void copy_both_ways(int socket)
+void relay_copy(int input, int output, int socket)
 {
     static struct lane up, down;
     up.from = down.to = socket;
-    up.to = STDOUT_FILENO;
-    down.from = STDIN_FILENO;
+    up.to = output;
+    down.from = input;
     fcntl(socket, F_SETFL, O_NONBLOCK);
-    fcntl(STDOUT_FILENO, F_SETFL, fcntl(STDOUT_FILENO, F_GETFL) | O_NONBLOCK);
+    fcntl(output, F_SETFL, fcntl(output, F_GETFL) | O_NONBLOCK);
     for (;;) {
         struct pollfd fds[] = {lane_wants(&up), lane_wants(&down)};
         poll(fds, COUNT_OF(fds), -1);
@@ -62,31 +63,36 @@ static void copy_both_ways(int socket)
     }
 }
 
-static _Noreturn void become_session(int socket, int directory, pid_t login)
+static _Noreturn void become_session(int socket, int farewell, const char *directory, pid_t login)
 {
     setsid();
-    AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    dup2(null, STDIN_FILENO);
-    dup2(null, STDOUT_FILENO);
-    _exit(session_run(socket, directory, login));
+    self_nullify(STDIN_FILENO);
+    self_nullify(STDOUT_FILENO);
+    self_count_relay();
+    _exit(session_serve(socket, farewell, directory, login));
 }
 
-int relay_main(const char *path, pid_t login)
+int relay_main(const char *directory, pid_t login)
 {
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGCHLD, SIG_DFL);
-    int sockets[2], directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0)
+    self_reserve_stdio();
+    int sockets[2], farewell[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0 ||
+        pipe2(farewell, O_CLOEXEC) < 0)
         err(EXIT_FAILURE, "cannot create a socket");
     pid_t session = fork();
     if (session < 0)
         err(EXIT_FAILURE, "cannot start a process");
     close(sockets[session ? 1 : 0]);
+    close(farewell[session ? 1 : 0]);
     if (session == 0)
-        become_session(sockets[1], directory, login);
+        become_session(sockets[1], farewell[1], directory, login);
 
-    copy_both_ways(sockets[0]);
+    relay_copy(STDIN_FILENO, STDOUT_FILENO, sockets[0]);
     close(sockets[0]);
+    if (TEMP_FAILURE_RETRY(read(farewell[0], &(char){0}, 1)) == 1)
+        return EXIT_SUCCESS;
     int status = 0;
     TEMP_FAILURE_RETRY(waitpid(session, &status, 0));
     if (WIFSIGNALED(status))

@@ -9,3 +9,5 @@
 
 /* Returns the exit status. `directory` is the agent's private one. */
 int relay_main(const char *directory, pid_t login);
+/* Copies between the client's two descriptors and a session's socket, until the session's end. */
+void relay_copy(int input, int output, int socket);

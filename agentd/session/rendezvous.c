@@ -1,5 +1,7 @@
 #include "agentd/session/rendezvous.h"
 
+#include "agentd/spool/reader.h"
+#include "agentd/spool/spool.h"
 #include "common/wire.h"
 
 #include <dirent.h>
@@ -12,6 +14,7 @@
 #include <sys/un.h>
 
 #define PREFIX "session-"
+#define SPOOL_PREFIX "spool-"
 #define BACKLOG 64
 #define LOCK_TRIES 200
 #define LOCK_RETRY_US 5000
@@ -77,6 +80,19 @@ static bool is_alive(int directory, const char *name)
     return alive;
 }
 
+/* For a session that has died. A spool with nothing in it is removed. */
+static bool keeps_spool(int directory, const char *name)
+{
+    AUTO_CLOSE int spool = rendezvous_open_spool(directory, name);
+    if (spool < 0)
+        return false;
+    AUTO(spool_reader_deinit) struct spool_reader reader;
+    spool_reader_open(&reader, spool, SPOOL_LAST_PIECE);
+    if (!reader.header)
+        rendezvous_remove_spool(directory, name);
+    return reader.header;
+}
+
 struct error *rendezvous_listen(int directory, const char *name, int *listener)
 {
     TRY(wire_check_session_name(name));
@@ -84,6 +100,10 @@ struct error *rendezvous_listen(int directory, const char *name, int *listener)
     if (is_alive(directory, name))
         return error_new("a session called %s is already running on the target; choose another "
                          "name, or end it with `sonde session stop --session %s`",
+                         name, name);
+    if (keeps_spool(directory, name))
+        return error_new("an earlier session called %s is still on the target; choose another "
+                         "name, or use `sonde session fetch` or `remove` with --session %s",
                          name, name);
     struct sockaddr_un address = address_of(directory, name);
     AUTO_CLOSE int fd = open_socket();
@@ -103,16 +123,47 @@ int rendezvous_accept(int listener)
     return fd;
 }
 
-void rendezvous_list(int directory, name_list *names)
+bool rendezvous_is_alive(int directory, const char *name)
+{
+    AUTO_CLOSE int locked = lock(directory);
+    return is_alive(directory, name);
+}
+
+char *rendezvous_spool_name(const char *name)
+{
+    return xasprintf(SPOOL_PREFIX "%s", name);
+}
+
+int rendezvous_open_spool(int directory, const char *name)
+{
+    AUTO_FREE char *spool = rendezvous_spool_name(name);
+    return openat(directory, spool, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+void rendezvous_remove_spool(int directory, const char *name)
+{
+    AUTO_FREE char *spool = rendezvous_spool_name(name);
+    spool_remove(directory, spool);
+}
+
+static const char *after_prefix(const char *file, const char *prefix)
+{
+    return strncmp(file, prefix, strlen(prefix)) == 0 ? file + strlen(prefix) : NULL;
+}
+
+void rendezvous_list(int directory, sighting_list *sightings)
 {
     AUTO_CLOSE int locked = lock(directory);
     struct dirent **entries = NULL;
     int count = scandirat(directory, ".", &entries, NULL, versionsort);
     for (int i = 0; i < count; i++) {
-        const char *file = entries[i]->d_name;
-        if (strncmp(file, PREFIX, strlen(PREFIX)) == 0 &&
-            is_alive(directory, file + strlen(PREFIX)))
-            VEC_PUSH(names, xstrdup(file + strlen(PREFIX)));
+        const char *socket = after_prefix(entries[i]->d_name, PREFIX);
+        const char *name = socket ?: after_prefix(entries[i]->d_name, SPOOL_PREFIX);
+        bool alive = name && is_alive(directory, name);
+        if (socket ? alive : name && !alive && keeps_spool(directory, name)) {
+            AUTO_CLOSE int spool = rendezvous_open_spool(directory, name);
+            VEC_PUSH(sightings, {directory, xstrdup(name), alive, spool >= 0});
+        }
         free(entries[i]);
     }
     free(entries);

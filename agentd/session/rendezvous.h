@@ -1,5 +1,5 @@
 /*
- * How sessions are found. Each listens on a Unix socket in the agent's private directory, and both
+ * How sessions are found. Each has a Unix socket, and perhaps a spool, in a private directory. Both
  * ends of a connection must be one user's, or the caller root. `directory` is a descriptor, so
  * its path may be of any length.
  */
@@ -8,15 +8,29 @@
 #include "common/error.h"
 #include "common/vec.h"
 
-typedef VEC(char *) name_list;
+struct sighting {
+    int directory; /* borrowed */
+    char *name;    /* for free() */
+    bool alive, spooled;
+};
 
-/* Gives a listening socket that does not block. A name whose session has died is taken over. */
+typedef VEC(struct sighting) sighting_list;
+
+/* Gives a listening socket that does not block. A name that has left no spool is taken over. */
 MUST_USE struct error *rendezvous_listen(int directory, const char *name, int *socket);
 /* A connection that does not block; -1 if none waits, or if it was another user's. */
 int rendezvous_accept(int listener);
 void rendezvous_leave(int directory, const char *name);
 
-/* The names of the sessions that are alive, sorted, each for free(). It removes the others. */
-void rendezvous_list(int directory, name_list *names);
+/* Appends the sessions that are alive, and then those that have left a spool. It clears the rest.
+ */
+void rendezvous_list(int directory, sighting_list *sightings);
+bool rendezvous_is_alive(int directory, const char *name);
 /* A socket that does not block; or -1, with EAGAIN if the session is there but is not answering. */
 int rendezvous_connect(int directory, const char *name);
+
+/* For free(). */
+char *rendezvous_spool_name(const char *name);
+/* The directory, or -1. */
+int rendezvous_open_spool(int directory, const char *name);
+void rendezvous_remove_spool(int directory, const char *name);

@@ -28,6 +28,32 @@ static void on_bus_error(int number, siginfo_t *fault, void *context)
     }
 }
 
+void self_reserve_stdio(void)
+{
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int fd = SHARED_STDIO_FD; fd < SHARED_STDIO_FD + 3; fd++) {
+        if (fcntl(fd, F_SETFD, FD_CLOEXEC) < 0)
+            dup3(null, fd, O_CLOEXEC);
+    }
+    if (null < SHARED_STDIO_FD || null >= SHARED_STDIO_FD + 3)
+        close_fd(&null);
+}
+
+void self_nullify(int fd)
+{
+    AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    dup3(null, fd, fd > STDERR_FILENO ? O_CLOEXEC : 0);
+}
+
+void self_count_relay(void)
+{
+    char status[4096];
+    procfs_read(status, sizeof(status), "/proc/%d/status", getppid());
+    const char *peak = procfs_field(status, "VmHWM:");
+    relay_memory_kib = peak ? strtoull(peak, NULL, 10) : 0;
+    clock_getcpuclockid(getppid(), &relay_clock);
+}
+
 struct rlimit self_prepare(void)
 {
     page_size = (uintptr_t)sysconf(_SC_PAGESIZE);
@@ -35,14 +61,6 @@ struct rlimit self_prepare(void)
               NULL);
     /* Large tables go back to the system when they are freed, instead of staying in the heap. */
     mallopt(M_MMAP_THRESHOLD, 512 * KIB);
-    for (int fd = SHARED_STDIO_FD; fd < SHARED_STDIO_FD + 3; fd++)
-        fcntl(fd, F_SETFD, FD_CLOEXEC);
-
-    char status[4096];
-    procfs_read(status, sizeof(status), "/proc/%d/status", getppid());
-    const char *peak = procfs_field(status, "VmHWM:");
-    relay_memory_kib = peak ? strtoull(peak, NULL, 10) : 0;
-    clock_getcpuclockid(getppid(), &relay_clock);
 
     struct rlimit files = limit_get(RLIMIT_NOFILE);
     limit_set(RLIMIT_NOFILE, (struct rlimit){files.rlim_max, files.rlim_max});

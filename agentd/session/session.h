@@ -1,7 +1,30 @@
-/* One recording, from the client's Hello to its `finish`: the place where the stages are wired. */
+/*
+ * A session is one recording, in a process of its own. Each of these is called once in a process
+ * that has no other thread, takes over its signals, and returns when the process should exit.
+ */
 #pragma once
+
+#include "common/error.h"
+#include "proto/wire.pb-c.h"
 
 #include <sys/types.h>
 
-/* Talks on `socket` and keeps its caches in `directory`. Returns the process's exit status. */
-int session_run(int socket, int directory, pid_t login);
+/*
+ * Does what the client on `socket` asks, and returns the exit status. `directory` is the agent's
+ * private one. A byte on `farewell` tells the relay that the session goes on without it.
+ */
+int session_serve(int socket, int farewell, const char *directory, pid_t login);
+
+/*
+ * A standing flight recording: a detached session with its socket and spool in `directory`, which
+ * is made if it is missing. `start` has a name and a window. What an earlier session of that name
+ * left there becomes NAME.previous. It ends at SIGTERM, at a trigger, or with the processes it
+ * names. `sonde session` sees it if the directory is places.h's STANDING_DIRECTORY.
+ */
+MUST_USE struct error *session_stand(const Pb__Start *start, const char *directory);
+
+/*
+ * Records into a new result, binaries included. A command has this process's standard streams.
+ * `*status` is the command's, or on failure as for launch_release().
+ */
+MUST_USE struct error *session_record(const Pb__Start *start, const char *result, uint32_t *status);

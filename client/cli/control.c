@@ -4,9 +4,12 @@
 #include "client/cli/values.h"
 #include "common/clock.h"
 
+#define USUAL_LINGER_NS (120 * NS_PER_S)
+
 static struct {
-    gboolean paused;
-    char *resume_after, *session;
+    gboolean paused, detach;
+    char *resume_after, *session, *linger;
+    struct keeping_words keeping;
 } given;
 
 const GOptionEntry control_options[] = {
@@ -14,11 +17,35 @@ const GOptionEntry control_options[] = {
     OPTION_VALUE("resume-after", 0, &given.resume_after, "DURATION",
                  "start paused, and resume after this long"),
     OPTION_VALUE("session", 0, &given.session, "NAME", "its name for `sonde session`"),
+    OPTION_FLAG("detach", 0, &given.detach,
+                "return at once; `sonde session fetch` gets the result"),
+    OPTION_VALUE("keep-last", 0, &given.keeping.keep_last, "DURATION",
+                 "a flight recorder: keep only this much, by default at 49 Hz"),
+    OPTION_LIST("trigger", 0, &given.keeping.triggers, "EVENT",
+                "end that soon after cpu:PERCENT:DURATION, task:DURATION[:NAME] or exit"),
+    OPTION_VALUE("linger", 0, &given.linger, "DURATION",
+                 "how long to try to resume when the link drops (default: 2m)"),
+    OPTION_VALUE("max-size", 0, &given.keeping.max_size, "SIZE",
+                 "of the samples, and of the target's spool (default: 1G for that)"),
     G_OPTION_ENTRY_NULL,
 };
 
-struct error *control_read(Pb__Start *start)
+static struct error *read_delivery(const struct remote_options *target, Pb__Start *start)
 {
+    if (given.detach && given.linger)
+        return error_new("--linger is for a client that stays; leave it out with --detach");
+    /* A local client's link ends only when the client does. */
+    uint64_t linger_ns = (target->target || target->via) && !given.detach ? USUAL_LINGER_NS : 0;
+    if (given.linger)
+        TRY(parse_duration("--linger", given.linger, &linger_ns));
+    start->linger_us = linger_ns / NS_PER_US;
+    start->detach = given.detach;
+    return parse_keeping(&given.keeping, start);
+}
+
+struct error *control_read(const struct remote_options *target, Pb__Start *start)
+{
+    TRY(read_delivery(target, start));
     if (given.session) {
         TRY(wire_check_session_name(given.session));
         start->session = given.session;
@@ -90,6 +117,14 @@ void keys_listen(struct keys *keys, struct event_base *base, struct recorder *re
     keys->continued = evsignal_new(base, SIGCONT, take_terminal, keys);
     event_add(keys->continued, NULL);
     take_terminal(0, 0, keys);
+}
+
+void keys_hold(struct keys *keys, bool held)
+{
+    if (keys->typed && held)
+        event_del(keys->typed);
+    else if (keys->typed)
+        take_terminal(0, 0, keys);
 }
 
 void keys_deinit(struct keys *keys)

@@ -8,7 +8,8 @@
 
 extern const GOptionEntry control_options[];
 
-MUST_USE struct error *control_read(Pb__Start *start);
+/* The start's subject and duration must be set. */
+MUST_USE struct error *control_read(const struct remote_options *target, Pb__Start *start);
 
 /* All zeroes is a keyboard that is not listened to. */
 struct keys {
@@ -22,5 +23,7 @@ struct keys {
 
 /* Does nothing unless stdin and stderr are the terminal, and this is its foreground job. */
 void keys_listen(struct keys *keys, struct event_base *base, struct recorder *recorder);
+/* Leaves the keyboard to a question, or takes it again. */
+void keys_hold(struct keys *keys, bool held);
 /* Puts the terminal back as it was. */
 void keys_deinit(struct keys *keys);

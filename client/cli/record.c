@@ -70,6 +70,32 @@ static struct error *conclude(struct result *result, const struct recording_outc
     return overview_finalize(result, given.quiet ? NULL : stderr);
 }
 
+static struct error *detach(const struct remote_options *target, Pb__Start *start,
+                            struct invocation *invocation)
+{
+    if (given.output)
+        return error_new("--detach makes no result yet; give -o to `sonde session fetch`");
+    struct recording_outcome outcome;
+    struct error *error = recording_run(target, start, NULL, &outcome);
+    if (error && outcome.state.exited)
+        invocation->failure = (int)outcome.state.status;
+    TRY(error);
+    if (outcome.abandoned) {
+        invocation->status = STATUS_INTERRUPTED;
+        return NULL;
+    }
+    TRY(wire_check_session_name(outcome.state.session));
+    g_autofree char *words = target_spell(target);
+    g_autofree char *sudo =
+        target->sudo_user ? g_strconcat(" --sudo-user ", target->sudo_user, NULL) : g_strdup("");
+    console_notice("session %s is recording; `sonde session fetch%s%s --session %s` gets its "
+                   "samples so far, and `stop` ends it",
+                   outcome.state.session, words, sudo, outcome.state.session);
+    if (!*start->session)
+        puts(outcome.state.session);
+    return NULL;
+}
+
 static struct error *run_record(struct invocation *invocation)
 {
     if (given.quiet)
@@ -80,9 +106,11 @@ static struct error *run_record(struct invocation *invocation)
     TRY(target_options_read(invocation->operands[0], &target));
     TRY(what_read(&what, invocation->launch, &start));
     TRY(parse_sampling(&start));
-    TRY(control_read(&start));
+    TRY(control_read(&target, &start));
     uint32_t runs;
     TRY(repeat_read(&start, &runs));
+    if (start.detach)
+        return detach(&target, &start, invocation);
 
     AUTO(result_deinit) struct result result = {0};
     TRY(result_create(given.output, &result));
@@ -118,6 +146,7 @@ const struct command record_command = {
                 "sonde record user@host --cwd /srv/app -- ./server --port 80\n"
                 "sonde record --via 'kubectl exec -i POD --' -p 1 -d 10\n"
                 "sonde record user@host -p 4711 -d 10 -e cache-misses,page-faults\n"
+                "sonde record user@host -a --detach --session night --keep-last 10m\n"
                 "sonde record -o build.sonde -- make -j8\n",
     .options = {what_options, record_options, repeat_options, event_options, control_options,
                 target_options},

@@ -3,6 +3,7 @@
 #include "client/cli/console.h"
 #include "client/cli/control.h"
 #include "client/remote/stdio.h"
+#include "client/store/sequel.h"
 #include "common/clock.h"
 
 #include <glib.h>
@@ -17,7 +18,8 @@ struct foreground {
     struct stdio_plan stdio;
     struct keys keys;
     struct error *error;
-    bool counting, stopping, abandoned;
+    struct channels *channels;
+    bool counting, fetching, stopping, abandoned, unlinked;
     bool line_taken; /* the command may have left the cursor in the middle of a line */
     uint64_t shown_ns;
 };
@@ -25,7 +27,8 @@ struct foreground {
 static void on_begun(void *context, const Pb__Header *header, struct channels *channels)
 {
     struct foreground *foreground = context;
-    if (!channels && !foreground->counting)
+    foreground->channels = channels;
+    if (!channels && !foreground->counting && !foreground->fetching)
         keys_listen(&foreground->keys, foreground->base, foreground->recorder);
     if (!channels)
         return;
@@ -44,10 +47,21 @@ static void on_writing(void *context, unsigned channel, const uint8_t *bytes, si
     foreground->line_taken = !size || bytes[size - 1] != '\n';
 }
 
+/* Logging in again may take a question on the terminal. */
+static void set_unlinked(struct foreground *foreground, bool unlinked)
+{
+    foreground->unlinked = unlinked;
+    keys_hold(&foreground->keys, unlinked);
+    if (foreground->channels)
+        channels_hold(foreground->channels, CHANNEL_TERMINAL, unlinked);
+}
+
 static void on_progress(void *context, const struct recording *state)
 {
     struct foreground *foreground = context;
-    if ((foreground->line_taken && !state->exited) ||
+    if (state->unlinked != foreground->unlinked)
+        set_unlinked(foreground, state->unlinked);
+    if (state->unlinked || (foreground->line_taken && !state->exited) ||
         now_ns() - foreground->shown_ns < PROGRESS_EVERY_NS)
         return;
     foreground->shown_ns = now_ns();
@@ -56,9 +70,10 @@ static void on_progress(void *context, const struct recording *state)
         g_string_printf(line, "Counting: %.1f s", (double)state->elapsed_us / 1e6);
     else
         g_string_printf(line, "%s %.1f s, %" PRIu64 " samples",
-                        !state->sampling ? "Recorded"
-                        : state->paused  ? "Paused:"
-                                         : "Recording:",
+                        foreground->fetching ? "Fetched up to"
+                        : !state->sampling   ? "Recorded"
+                        : state->paused      ? "Paused:"
+                                             : "Recording:",
                         (double)state->elapsed_us / 1e6, state->samples);
     if (state->lost)
         g_string_append_printf(line, ", %" PRIu64 " lost", state->lost);
@@ -66,7 +81,7 @@ static void on_progress(void *context, const struct recording *state)
         g_autofree char *received = g_format_size(state->files.received);
         g_autofree char *wanted = g_format_size(state->files.wanted);
         g_string_append_printf(line, "; fetching binaries, %s of %s", received, wanted);
-    } else if (!state->sampling && !state->exited) {
+    } else if (!state->sampling && !state->exited && foreground->channels) {
         g_string_append(line, "; waiting for the command");
     }
     bool has_keys = foreground->keys.typed && state->sampling;
@@ -94,12 +109,14 @@ static void on_signal(int number, short what, void *context)
     if (number == SIGWINCH) {
         if (stdio_measure(&foreground->stdio))
             recorder_resize(foreground->recorder, &foreground->stdio.size);
-    } else if (foreground->stopping && number != SIGHUP) {
+    } else if (foreground->fetching || (foreground->stopping && number != SIGHUP)) {
         foreground->abandoned = true;
         event_base_loopbreak(foreground->base);
     } else {
         foreground->stopping = true;
         recorder_stop(foreground->recorder, number);
+        if (foreground->unlinked)
+            console_notice("stopping when the link is back; Ctrl-C again leaves");
     }
 }
 
@@ -124,8 +141,10 @@ static struct error *record(struct foreground *foreground, struct remote *remote
 {
     int journal = -1;
     foreground->counting = start->count_only;
+    foreground->fetching = start->retrieve;
     if (result)
-        TRY(result_add_stream(result, start->stream, &journal));
+        TRY(start->retrieve ? sequel_open(result, start->retrieve, &journal)
+                            : result_add_stream(result, start->stream, &journal));
     if (start->launch) {
         stdio_plan(&foreground->stdio, remote_shares_stdio(remote));
         start->launch->n_stdio = COUNT_OF(foreground->stdio.modes);

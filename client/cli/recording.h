@@ -11,7 +11,8 @@ struct recording_outcome {
 
 /*
  * It fills in the standard streams of `start->launch`. The outcome is set also on failure. `result`
- * is NULL for a start that only counts, and the caller then frees the state's `totals`.
+ * is NULL for a start that detaches; also for one that only counts, and the caller then frees the
+ * state's `totals`.
  */
 MUST_USE struct error *recording_run(const struct remote_options *target, Pb__Start *start,
                                      struct result *result, struct recording_outcome *outcome);

@@ -2,30 +2,7 @@
 
 #include <glib.h>
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
-
-struct error *parse_duration(const char *option, const char *text, uint64_t *ns)
-{
-    static const struct {
-        const char *suffix;
-        double ns;
-    } units[] = {{"", 1e9}, {"us", 1e3}, {"ms", 1e6}, {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}};
-    const double year_ns = 366 * 24 * 3600e9;
-    char *end;
-    double number = g_ascii_strtod(text, &end);
-    bool plain = end > text && end == text + strspn(text, "0123456789.");
-    for (size_t i = 0; plain && i < COUNT_OF(units); i++) {
-        if (!g_str_equal(end, units[i].suffix))
-            continue;
-        if (number * units[i].ns > year_ns)
-            return error_new("%s: '%s' is too long; the limit is a year", option, text);
-        *ns = (uint64_t)llround(number * units[i].ns);
-        return NULL;
-    }
-    return error_new("%s: '%s' is not a duration; write it as 30, 1.5s, 500ms, 2m or 1h", option,
-                     text);
-}
 
 struct error *parse_number(const char *option, const char *text, uint64_t min, uint64_t max,
                            uint64_t *number)

@@ -1,10 +1,8 @@
 /* Turning what the user typed into values. Each error names `option` and shows a right form. */
 #pragma once
 
-#include "common/error.h"
+#include "common/quantity.h"
 
-/* Seconds (30, 1.5), or a number with us, ms, s, m or h; at most a year. 0 is allowed. */
-MUST_USE struct error *parse_duration(const char *option, const char *text, uint64_t *ns);
 /* A whole decimal number from `min` to `max`. */
 MUST_USE struct error *parse_number(const char *option, const char *text, uint64_t min,
                                     uint64_t max, uint64_t *number);

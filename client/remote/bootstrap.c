@@ -50,7 +50,7 @@ static struct error *send_password(struct bootstrap *bootstrap, const char *acco
 {
     g_autofree char *question = g_strdup_printf(
         "%s[sudo] password for %.100s: ", again ? "Sorry, try again.\n" : "", account);
-    AUTO(answer_free) char *password = terminal_ask(question, false);
+    AUTO(answer_free) char *password = terminal_ask_secret("sudo", question);
     if (!password)
         return error_new("sudo needs a password, and none was given");
     TRY(send_text(bootstrap, password));

@@ -1,98 +1,167 @@
 #include "client/remote/remote.h"
 
-#include "client/remote/bootstrap.h"
-#include "client/remote/ssh.h"
+#include "client/remote/line.h"
 
-#include <errno.h>
 #include <event2/buffer.h>
+#include <sys/eventfd.h>
 
 #define MOST_AT_ONCE (256 * KIB)
 
+/* What a thread needs to open a line. It and the remote share this, and either may end first. */
+struct dial {
+    struct remote_options options;
+    struct line *line; /* the old one, and then the new */
+    struct error *error;
+    unsigned delay_ms;
+    int done;
+    _Atomic bool abandoned;
+};
+
 struct remote {
-    struct link link;
-    struct ssh_pump *pump;
+    struct event_base *base;
+    struct remote_options options;
+    struct line *line; /* NULL while it is being opened again, or if that failed */
     struct bufferevent *stream;
     struct event *errors;
     bool shares_stdio;
     uint64_t uploaded_bytes;
+
+    struct dial *dial;
+    struct event *dialled;
+    remote_reopened_fn *reopened;
+    void *context;
 };
 
-static struct error *open_prefix(struct link *link, const char *prefix)
+static struct remote_options options_copy(const struct remote_options *options)
 {
-    g_autofree char *command = g_strconcat(prefix, " sh", NULL);
-    g_auto(GStrv) words = NULL;
-    if (!g_shell_parse_argv(command, NULL, &words, NULL) || g_strv_length(words) < 2)
-        return error_new("that is not a command; check its quotes, as in --via 'docker exec -i "
-                         "NAME'");
-    return link_spawn(link, (const char *const *)words, 0);
+    struct remote_options copy = *options;
+    copy.target = g_strdup(options->target);
+    copy.via = g_strdup(options->via);
+    copy.ssh_config = g_strdup(options->ssh_config);
+    copy.identities = g_strdupv(options->identities);
+    copy.agent_path = g_strdup(options->agent_path);
+    copy.sudo_user = g_strdup(options->sudo_user);
+    return copy;
 }
 
-static struct error *open_shell(struct remote *remote, const struct remote_options *options)
+static void options_deinit(struct remote_options *options)
 {
-    if (options->target)
-        return ssh_open_shell(options, &remote->link, &remote->pump);
-    if (options->via)
-        return open_prefix(&remote->link, options->via);
-    remote->shares_stdio = !options->sudo_user; /* sudo closes other descriptors */
-    return link_spawn(&remote->link, (const char *[]){"/bin/sh", NULL},
-                      LINK_DETACHED | (remote->shares_stdio ? LINK_SHARES_STDIO : 0));
+    g_free(options->target);
+    g_free(options->via);
+    g_free(options->ssh_config);
+    g_strfreev(options->identities);
+    g_free(options->agent_path);
+    g_free(options->sudo_user);
 }
 
 static void on_errors(evutil_socket_t fd, short what, void *context)
 {
     struct remote *remote = context;
     event_del(remote->errors); /* before its descriptor can be closed */
-    link_hear(&remote->link);
-    if (remote->link.errors >= 0)
+    link_hear(&remote->line->link);
+    if (remote->line->link.errors >= 0)
         event_add(remote->errors, NULL);
 }
 
-static void hand_to_loop(struct remote *remote, struct event_base *base)
+static void hand_to_loop(struct remote *remote, struct line *line)
 {
-    struct link *link = &remote->link;
-    remote->stream = bufferevent_socket_new(base, take_fd(&link->data), BEV_OPT_CLOSE_ON_FREE);
+    struct link *link = &line->link;
+    remote->line = line;
+    remote->shares_stdio = line->shares_stdio;
+    remote->uploaded_bytes += line->uploaded_bytes;
+    remote->stream =
+        bufferevent_socket_new(remote->base, take_fd(&link->data), BEV_OPT_CLOSE_ON_FREE);
     bufferevent_set_max_single_read(remote->stream, MOST_AT_ONCE);
     bufferevent_set_max_single_write(remote->stream, MOST_AT_ONCE);
     evbuffer_prepend(bufferevent_get_input(remote->stream), link->input->str, link->input->len);
     if (link->errors >= 0) {
-        remote->errors = event_new(base, link->errors, EV_READ, on_errors, remote);
+        remote->errors = event_new(remote->base, link->errors, EV_READ, on_errors, remote);
         event_add(remote->errors, NULL);
     }
 }
 
-static struct error *explain(struct error *error, const struct remote_options *options)
+static struct line *take_from_loop(struct remote *remote)
 {
-    if (error->code == EPIPE && options->via)
-        error = error_advise(error, "check that `%s sh` gives a shell that reads its input",
-                             options->via);
-    else if (error->code == EPIPE && options->target)
-        error = error_advise(error, "check that ssh can run a command there");
-    if (options->target)
-        return error_wrap(error, "cannot reach %s", options->target);
-    return error_wrap(error, options->via ? "cannot reach the target through --via"
-                                          : "cannot start the agent");
+    if (remote->errors)
+        event_free(TAKE(remote->errors));
+    if (remote->stream) {
+        /* libevent would close it only on the loop's next turn. */
+        shutdown(bufferevent_getfd(remote->stream), SHUT_RDWR);
+        bufferevent_free(TAKE(remote->stream));
+    }
+    return TAKE(remote->line);
 }
 
 struct error *remote_open(struct event_base *base, const struct remote_options *options,
                           struct remote **remote)
 {
-    struct remote *opened = NEW(struct remote);
-    link_init(&opened->link, options->timeout_s);
-    struct error *error = open_shell(opened, options)
-                              ?: bootstrap_run(&opened->link, options, &opened->uploaded_bytes);
-    if (error) {
-        remote_close(opened);
-        if (error->code == ENOTTY && options->sudo_user && !options->sudo_terminal) {
-            error_destroy(error);
-            struct remote_options again = *options;
-            again.sudo_terminal = true;
-            return remote_open(base, &again, remote);
-        }
-        return explain(error, options);
-    }
-    hand_to_loop(opened, base);
-    *remote = opened;
+    struct remote_options used = *options;
+    struct line *line = NULL;
+    TRY(line_open(&used, &line));
+    *remote = NEW(struct remote);
+    **remote = (struct remote){.base = base, .options = options_copy(&used)};
+    hand_to_loop(*remote, line);
     return NULL;
+}
+
+static void dial_deinit(void *pointer)
+{
+    struct dial *dial = pointer;
+    line_close(dial->line);
+    error_destroy(dial->error);
+    options_deinit(&dial->options);
+    close_fd(&dial->done);
+}
+
+static void *run_dial(void *context)
+{
+    struct dial *dial = context;
+    line_close(TAKE(dial->line));
+    g_usleep(dial->delay_ms * (gulong)G_TIME_SPAN_MILLISECOND);
+    if (!dial->abandoned)
+        dial->error = line_open(&dial->options, &dial->line);
+    eventfd_write(dial->done, 1);
+    g_atomic_rc_box_release_full(dial, dial_deinit);
+    return NULL;
+}
+
+void remote_cancel(struct remote *remote)
+{
+    if (!remote->dial)
+        return;
+    event_free(TAKE(remote->dialled));
+    remote->dial->abandoned = true;
+    g_atomic_rc_box_release_full(TAKE(remote->dial), dial_deinit);
+}
+
+static void on_dialled(evutil_socket_t fd, short what, void *context)
+{
+    struct remote *remote = context;
+    struct error *error = TAKE(remote->dial->error);
+    if (!error)
+        hand_to_loop(remote, TAKE(remote->dial->line));
+    remote_cancel(remote);
+    remote->reopened(remote->context, error);
+}
+
+static PRINTF_LIKE(1) void say_nothing(const char *format, ...)
+{
+}
+
+void remote_reopen(struct remote *remote, unsigned delay_ms, remote_reopened_fn *reopened,
+                   void *context)
+{
+    struct dial *dial = remote->dial = g_atomic_rc_box_new0(struct dial);
+    dial->options = options_copy(&remote->options);
+    dial->options.notice = say_nothing; /* it has all been said */
+    dial->line = take_from_loop(remote);
+    dial->delay_ms = delay_ms;
+    dial->done = eventfd(0, EFD_CLOEXEC);
+    remote->reopened = reopened;
+    remote->context = context;
+    remote->dialled = event_new(remote->base, dial->done, EV_READ, on_dialled, remote);
+    event_add(remote->dialled, NULL);
+    g_thread_unref(g_thread_new("dial", run_dial, g_atomic_rc_box_acquire(dial)));
 }
 
 struct bufferevent *remote_stream(struct remote *remote)
@@ -114,21 +183,15 @@ const char *remote_last_words(struct remote *remote)
 {
     if (remote->errors)
         event_del(remote->errors);
-    return link_last_words(&remote->link);
+    return remote->line ? link_last_words(&remote->line->link) : "";
 }
 
 void remote_close(struct remote *remote)
 {
     if (!remote)
         return;
-    if (remote->errors)
-        event_free(remote->errors);
-    if (remote->stream) {
-        /* libevent would close it only on the loop's next turn. */
-        shutdown(bufferevent_getfd(remote->stream), SHUT_RDWR);
-        bufferevent_free(remote->stream);
-    }
-    link_deinit(&remote->link);
-    ssh_pump_destroy(remote->pump);
+    remote_cancel(remote);
+    line_close(take_from_loop(remote));
+    options_deinit(&remote->options);
     free(remote);
 }

@@ -32,6 +32,18 @@ struct remote;
  */
 MUST_USE struct error *remote_open(struct event_base *base, const struct remote_options *options,
                                    struct remote **remote);
+
+/* It owns the error. After one, the remote has no stream until it is opened again. */
+typedef void remote_reopened_fn(void *context, struct error *error);
+/*
+ * Drops the stream, and after the delay opens another to the same target. A thread does that, so
+ * the event loop runs on. It asks on the terminal only what earlier answers do not settle.
+ */
+void remote_reopen(struct remote *remote, unsigned delay_ms, remote_reopened_fn *reopened,
+                   void *context);
+/* If that is under way, nothing will come of it. */
+void remote_cancel(struct remote *remote);
+
 /* Belongs to the remote. It reports BEV_EVENT_EOF or BEV_EVENT_ERROR when the link ends. */
 struct bufferevent *remote_stream(struct remote *remote);
 /* True if the agent has this process's stdin, stdout and stderr as descriptors 7, 8 and 9. */

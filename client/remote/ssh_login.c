@@ -69,7 +69,7 @@ static ssh_key unlock(struct login *login, const char *path)
         login->locked_key = path;
     g_autofree char *question = g_strdup_printf("Enter passphrase for key '%s': ", path);
     for (int i = 0; i < TRIES && !key && !useless && login->may_ask; i++) {
-        AUTO(answer_free) char *passphrase = terminal_ask(question, false);
+        AUTO(answer_free) char *passphrase = terminal_ask_secret(question, question);
         if (!passphrase || !*passphrase)
             break;
         ssh_pki_import_privkey_file(path, passphrase, NULL, NULL, &key);
@@ -121,7 +121,10 @@ static bool answer_prompts(struct login *login)
         const char *prompt = ssh_userauth_kbdint_getprompt(login->session, (unsigned)i, &echo);
         g_autofree char *question = g_strdup_printf(
             "%s%s(%s) %s", instruction, *instruction ? "\n" : "", account, prompt ?: "");
-        AUTO(answer_free) char *answer = terminal_ask(question, echo);
+        bool reusable = !echo && prompt && strcasestr(prompt, "password"); /* unlike a code */
+        AUTO(answer_free)
+        char *answer =
+            reusable ? terminal_ask_secret(question, question) : terminal_ask(question, echo);
         if (!answer || ssh_userauth_kbdint_setanswer(login->session, (unsigned)i, answer) < 0)
             return login->may_ask = false;
         instruction = "";
@@ -142,7 +145,7 @@ static int try_password(struct login *login)
 {
     g_autofree char *account = account_of(login);
     g_autofree char *question = g_strdup_printf("%s's password: ", account);
-    AUTO(answer_free) char *password = terminal_ask(question, false);
+    AUTO(answer_free) char *password = terminal_ask_secret(question, question);
     login->may_ask = password != NULL;
     return password ? ssh_userauth_password(login->session, NULL, password) : SSH_AUTH_DENIED;
 }

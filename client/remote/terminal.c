@@ -41,6 +41,7 @@ char *terminal_ask(const char *question, bool echo)
     /* Ctrl-C ends the line instead of the process, so that the echo can be restored first. */
     struct termios modes = saved;
     modes.c_lflag = (modes.c_lflag | ICANON) & ~(tcflag_t)(ISIG | (echo ? 0 : ECHO));
+    modes.c_iflag |= ICRNL; /* a launched command's terminal leaves it raw */
     modes.c_cc[VEOL] = saved.c_cc[VINTR];
     tcsetattr(terminal, TCSANOW, &modes);
     char *answer = xcalloc(1, LONGEST_ANSWER + 1);
@@ -58,6 +59,48 @@ char *terminal_ask(const char *question, bool echo)
     if (last && last == saved.c_cc[VINTR])
         (void)raise(SIGINT);
     return NULL;
+}
+
+struct secret {
+    char *answer;
+    unsigned login; /* the last that used it */
+};
+
+static struct {
+    GMutex lock; /* so questions come one at a time too */
+    GHashTable *by_name;
+    _Atomic unsigned logins;
+} secrets;
+
+static _Thread_local struct {
+    const char *target;
+    unsigned number;
+} login;
+
+void terminal_begin_login(const char *target)
+{
+    login.target = target;
+    login.number = ++secrets.logins;
+}
+
+char *terminal_ask_secret(const char *name, const char *question)
+{
+    g_mutex_lock(&secrets.lock);
+    secrets.by_name = secrets.by_name ?: g_hash_table_new(g_str_hash, g_str_equal);
+    g_autofree char *key = g_strdup_printf("%zu %s%s", strlen(login.target), login.target, name);
+    struct secret *secret = g_hash_table_lookup(secrets.by_name, key);
+    if (!secret)
+        g_hash_table_insert(secrets.by_name, TAKE(key), secret = NEW(struct secret));
+    if (!secret->answer || secret->login == login.number) {
+        answer_free(&secret->answer);
+        secret->answer = terminal_ask(question, false);
+    }
+    secret->login = login.number;
+    char *copy = secret->answer
+                     ? memcpy(xcalloc(1, LONGEST_ANSWER + 1), secret->answer, LONGEST_ANSWER)
+                     : NULL;
+    g_mutex_unlock(&secrets.lock);
+    return copy;
 }
 
 void answer_free(char **answer)

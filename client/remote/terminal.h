@@ -7,6 +7,13 @@
 bool terminal_available(void);
 /* The answer, for answer_free(); NULL at the end of input. The question is made safe to show. */
 char *terminal_ask(const char *question, bool echo);
+/* This thread is about to log in there. The text must last until it has. */
+void terminal_begin_login(const char *target);
+/*
+ * As terminal_ask(), with no echo. The answer is kept in memory under `name`, and a later login to
+ * the same target gets it once without asking; a second question means that it was wrong.
+ */
+char *terminal_ask_secret(const char *name, const char *question);
 /* Wipes and frees `*answer`, which may be NULL. */
 void answer_free(char **answer);
 /* Makes a process group the terminal's foreground one. */

@@ -25,6 +25,7 @@ struct transfer {
 
 struct request {
     struct transfer *transfer;
+    uint64_t offset;
     size_t size;
     uint64_t sent_ns;
 };
@@ -92,6 +93,26 @@ static void release(struct fetcher *fetcher, uint32_t number)
     fetcher->totals.release_bytes += wire_put(fetcher->link, MESSAGE(RELEASE, .release = number));
 }
 
+static void send_request(void *pointer, void *context)
+{
+    struct request *request = pointer;
+    struct fetcher *fetcher = context;
+    Pb__Fetch fetch = PB__FETCH__INIT;
+    fetch.file = request->transfer->number;
+    fetch.sha256 = (ProtobufCBinaryData){DIGEST_SIZE, request->transfer->digest.bytes};
+    fetch.offset = request->offset;
+    fetch.size = (uint32_t)request->size;
+    fetcher->totals.sent_bytes += wire_put(fetcher->link, MESSAGE(FETCH, .fetch = &fetch));
+    request->sent_ns = now_ns();
+}
+
+void fetcher_reconnect(struct fetcher *fetcher, struct evbuffer *link)
+{
+    fetcher->link = link;
+    fetcher->quickest_ns = UINT64_MAX;
+    g_queue_foreach(&fetcher->requests, send_request, fetcher);
+}
+
 /* Binaries go first: with them a recording that is cut short still has its function names. */
 static void ask(struct fetcher *fetcher)
 {
@@ -101,14 +122,9 @@ static void ask(struct fetcher *fetcher)
         if (!transfer)
             return;
         size_t size = MIN(transfer->size - transfer->asked, MIN(fetcher->window / 4, FETCH_LIMIT));
-        Pb__Fetch fetch = PB__FETCH__INIT;
-        fetch.file = transfer->number;
-        fetch.offset = transfer->asked;
-        fetch.size = (uint32_t)size;
-        fetcher->totals.sent_bytes += wire_put(fetcher->link, MESSAGE(FETCH, .fetch = &fetch));
-
         struct request *request = NEW(struct request);
-        *request = (struct request){transfer, size, now_ns()};
+        *request = (struct request){transfer, transfer->asked, size, 0};
+        send_request(request, fetcher);
         g_queue_push_tail(&fetcher->requests, request);
         fetcher->in_flight += size;
         transfer->asked += size;
@@ -136,7 +152,10 @@ struct error *fetcher_offer(struct fetcher *fetcher, const Pb__File *file)
 
     bool cached;
     TRY(result_link_cached(fetcher->result, &transfer->digest, served(transfer), &cached));
-    if (cached || !transfer->size || !g_hash_table_add(fetcher->coming, identity(transfer))) {
+    AUTO_CLOSE int archived =
+        cached ? -1 : result_open_file(fetcher->result, &transfer->digest, served(transfer));
+    if (cached || archived >= 0 || !transfer->size ||
+        !g_hash_table_add(fetcher->coming, identity(transfer))) {
         release(fetcher, file->number);
         return NULL;
     }

@@ -17,6 +17,8 @@ struct fetch_totals {
 
 struct fetcher *fetcher_create(struct result *result, struct evbuffer *link);
 void fetcher_destroy(struct fetcher *fetcher);
+/* Asks again, on a new link, for the ranges that have not come. */
+void fetcher_reconnect(struct fetcher *fetcher, struct evbuffer *link);
 
 /* These two fail if the result cannot be written, or the agent breaks the protocol. */
 MUST_USE struct error *fetcher_offer(struct fetcher *fetcher, const Pb__File *file);

@@ -2,6 +2,7 @@
 
 #include "client/store/cpu_time.h"
 #include "client/store/event_totals.h"
+#include "client/store/gaps.h"
 #include "client/store/readings.h"
 #include "client/store/salvage.h"
 #include "client/store/segment.h"
@@ -23,6 +24,7 @@ struct stream_reader {
     struct cpu_ledger ledger;
     struct event_ledger events;
     struct steering_log steering;
+    struct gaps gaps;
     bool started, in_step; /* there has been a batch; the last one was decoded */
     uint64_t next_sequence;
     bool damaged;
@@ -35,6 +37,7 @@ static void stream_reader_deinit(struct stream_reader *reader)
     cpu_ledger_deinit(&reader->ledger);
     event_ledger_deinit(&reader->events);
     steering_log_deinit(&reader->steering);
+    gaps_deinit(&reader->gaps);
 }
 
 static bool header_is_sound(const Pb__Header *header)
@@ -155,7 +158,10 @@ static void note_damage(struct stream_reader *reader)
 static void add_batch(struct stream_reader *reader, const Pb__Batch *batch)
 {
     struct stream *stream = reader->stream;
-    if (reader->started && batch->sequence != reader->next_sequence) {
+    if (batch->after_gap && batch->opens_segment && batch->sequence > reader->next_sequence) {
+        gaps_add(&reader->gaps, reader->tables, stream, batch);
+        reader->ledger.previous_batch_us = stream->end_us;
+    } else if (reader->started && batch->sequence != reader->next_sequence) {
         note_damage(reader);
         if (batch->sequence < reader->next_sequence)
             return;
@@ -198,8 +204,8 @@ static void add_footer(struct stream *stream, const Pb__Footer *footer)
     add_cost(stream, footer->cost);
     stream->stream_bytes = MIN(footer->stream_bytes, MAX_COUNTER);
     stream->file_bytes = MIN(footer->file_bytes, MAX_COUNTER);
-    stream->finished = true;
     stream->interrupted = footer->interrupted;
+    stream->finished = !footer->cut_short;
 }
 
 static void describe_damage(const struct stream_reader *reader, const char *name)
@@ -230,6 +236,7 @@ static struct error *read_stream(struct tables *tables, const struct result *res
     cpu_ledger_init(&reader.ledger, tables);
     event_ledger_init(&reader.events, tables->profile);
     steering_log_init(&reader.steering, tables->profile);
+    gaps_init(&reader.gaps, tables->profile);
     AUTO(salvage_deinit) struct salvage salvage = {.journal = journal};
     const Pb__Entry *entry = salvage_next(&salvage);
     if (entry && entry->kind_case == PB__ENTRY__KIND_HEADER && header_is_sound(entry->header))
@@ -260,10 +267,15 @@ static struct error *read_stream(struct tables *tables, const struct result *res
     }
     if (!tables->refusal)
         cpu_ledger_settle(&reader.ledger, tables, reader.stream);
+    if (reader.gaps.spans.count && reader.events.latest) /* it counted through them */
+        reader.events.latest->inflated = true;
     if (!tables->refusal)
         event_ledger_settle(&reader.events, &reader.segment, reader.stream);
     if (!tables->refusal)
         steering_log_settle(&reader.steering, tables, reader.stream);
+    AUTO_FREE char *missing = gaps_settle(&reader.gaps, tables->profile, reader.stream);
+    if (missing)
+        add_notice(&reader, missing);
     return TAKE(tables->refusal);
 }
 

@@ -1,41 +1,46 @@
 #include "client/store/recorder.h"
 
+#include "client/remote/conversation.h"
 #include "client/remote/event_tables.h"
+#include "client/store/sequel.h"
 #include "common/journal.h"
 
 #include <glib.h>
 
-/* The agent speaks twice a second once it has attached, which can take a while on a large host. */
-#define SILENCE_LIMIT_S 15
-#define START_LIMIT_S 40
-/* An agent waits for its answers long before this many have piled up. */
-#define MOST_UNSENT (8 * MIB)
+/* The batches that can come between the order to stop and the last. */
+#define LAST_BATCHES 3
 
 struct recorder {
     struct remote *remote;
+    struct result *result;
     struct recorder_hooks hooks;
-    struct evbuffer *output;
-    struct wire_reader reader;
+    struct conversation *conversation;
     struct fetcher *fetcher;
     struct channels *channels; /* NULL for an attach */
-    struct event *watchdog;
-    unsigned silent_s;
 
     const Pb__Start *start;
     bool looked_up;
     uint32_t stream;
     int journal;
-    uint64_t batches;
+    uint64_t batches; /* the sequence number of the next */
+    uint64_t journal_bytes, largest_batch;
+    bool full, overflowed;
     Pb__Footer totals;
     struct recording state;
     /* Why nothing more can be stored. A launched command is still seen to its end. */
     struct error *store_error;
-    bool drained, finishing, ended;
+    bool headed, drained, finishing;
 };
 
 static void send_message(struct recorder *recorder, const Pb__Message *message)
 {
-    recorder->totals.stream_bytes += wire_put(recorder->output, message);
+    recorder->totals.stream_bytes += conversation_send(recorder->conversation, message);
+}
+
+/* It arrives once the sampling has begun, and whatever happens to the link. */
+static void send_order(struct recorder *recorder, const Pb__Message *message)
+{
+    recorder->totals.stream_bytes += wire_put(conversation_tether(recorder->conversation), message);
 }
 
 static void end(struct recorder *recorder, struct error *error)
@@ -45,9 +50,7 @@ static void end(struct recorder *recorder, struct error *error)
         error = TAKE(recorder->store_error);
         recorder->state.exited &= recorder->state.begun; /* or its status would pass for Sonde's */
     }
-    recorder->ended = true;
-    event_del(recorder->watchdog);
-    bufferevent_setcb(remote_stream(recorder->remote), NULL, NULL, NULL, NULL);
+    conversation_end(recorder->conversation);
     recorder->hooks.ended(recorder->hooks.context, error);
 }
 
@@ -55,19 +58,19 @@ void recorder_stop(struct recorder *recorder, int signal)
 {
     recorder->totals.interrupted = true;
     Pb__Stop stop = PB__STOP__INIT;
-    send_message(recorder, MESSAGE(STOP, .stop = &stop));
+    send_order(recorder, MESSAGE(STOP, .stop = &stop));
     if (signal && recorder->channels)
-        send_message(recorder, MESSAGE(SIGNAL, .signal = (uint32_t)signal));
+        send_order(recorder, MESSAGE(SIGNAL, .signal = (uint32_t)signal));
 }
 
 void recorder_control(struct recorder *recorder, Pb__Control *order)
 {
-    send_message(recorder, MESSAGE(CONTROL, .control = order));
+    send_order(recorder, MESSAGE(CONTROL, .control = order));
 }
 
 void recorder_resize(struct recorder *recorder, Pb__TerminalSize *size)
 {
-    send_message(recorder, MESSAGE(RESIZE, .resize = size));
+    send_order(recorder, MESSAGE(RESIZE, .resize = size));
 }
 
 static void note_store_error(struct recorder *recorder, struct error *error)
@@ -81,47 +84,92 @@ static void note_store_error(struct recorder *recorder, struct error *error)
 
 static void append(struct recorder *recorder, const Pb__Entry *entry)
 {
-    if (!recorder->store_error && !recorder->start->count_only)
+    if (!recorder->store_error && recorder->journal >= 0)
         note_store_error(recorder, journal_append(recorder->journal, entry));
+    recorder->journal_bytes += journal_size(entry);
 }
 
-#define ENTRY(kind, ...)                                                                           \
-    (&(Pb__Entry){.base = PROTOBUF_C_MESSAGE_INIT(&pb__entry__descriptor),                         \
-                  .kind_case = PB__ENTRY__KIND_##kind,                                             \
-                  __VA_ARGS__})
+/* Stops the sampling while the last batches still fit. False for one that does not, and the rest.
+ */
+static bool fits(struct recorder *recorder, const Pb__Entry *entry)
+{
+    uint64_t limit = recorder->start->max_size, size = journal_size(entry);
+    if (!limit || recorder->start->keep_us) /* the spool has seen to it */
+        return true;
+    recorder->largest_batch = MAX(recorder->largest_batch, size);
+    uint64_t needed = recorder->journal_bytes + size + KIB; /* with the footer */
+    if (!recorder->full && needed + LAST_BATCHES * recorder->largest_batch > limit) {
+        recorder->full = true;
+        recorder_stop(recorder, 0);
+        recorder->hooks.notice(recorder->hooks.context, "the sampling ends here, at --max-size");
+    }
+    recorder->overflowed |= needed > limit;
+    return !recorder->overflowed;
+}
+
+static void offer_file(void *context, const Pb__File *file)
+{
+    struct recorder *recorder = context;
+    if (!recorder->store_error)
+        note_store_error(recorder, fetcher_offer(recorder->fetcher, file));
+}
 
 static void take_header(struct recorder *recorder, Pb__Header *header)
 {
-    append(recorder, ENTRY(HEADER, .header = header));
-    recorder->state.sampling = true;
+    const Pb__Start *start = recorder->start;
+    if (start->retrieve && start->retrieve->start_unix_ns)
+        note_store_error(recorder, sequel_begin(recorder->journal, offer_file, recorder));
+    else
+        append(recorder, ENTRY(HEADER, .header = header));
+    recorder->headed = recorder->state.sampling = true;
     recorder->state.begun = !recorder->store_error;
-    for (size_t i = 0; i < header->n_notices; i++)
+    g_strlcpy(recorder->state.session, header->session, sizeof(recorder->state.session));
+    for (size_t i = 0; i < header->n_notices && !start->retrieve; i++)
         recorder->hooks.notice(recorder->hooks.context, header->notices[i]);
+    if (start->detach) {
+        end(recorder, NULL);
+        return;
+    }
+    conversation_settle(recorder->conversation, header, start->linger_us);
     recorder->hooks.begun(recorder->hooks.context, header, recorder->channels);
 }
 
 static struct error *take_batch(struct recorder *recorder, Pb__Batch *batch)
 {
-    if (batch->stream != recorder->stream || batch->sequence != recorder->batches)
+    bool skips = batch->after_gap && batch->opens_segment && batch->sequence > recorder->batches;
+    if (batch->stream != recorder->stream || (batch->sequence != recorder->batches && !skips))
         return error_new("the agent sent a batch out of order");
     if (recorder->start->count_only && batch->n_files)
         return error_new("the agent offered files that were not asked for");
     if (recorder->start->count_only && batch->totals && !recorder->state.totals)
         recorder->state.totals = message_copy(&batch->totals->base);
-    append(recorder, ENTRY(BATCH, .batch = batch));
-    recorder->batches++;
-    for (size_t i = 0; i < batch->n_files && !recorder->store_error; i++)
-        note_store_error(recorder, fetcher_offer(recorder->fetcher, batch->files[i]));
-    for (size_t i = 0; i < batch->n_notices; i++)
+    if (fits(recorder, ENTRY(BATCH, .batch = batch)))
+        append(recorder, ENTRY(BATCH, .batch = batch));
+    recorder->batches = batch->sequence + 1;
+    conversation_acknowledge(recorder->conversation, recorder->batches);
+    for (size_t i = 0; i < batch->n_files; i++)
+        offer_file(recorder, batch->files[i]);
+    for (size_t i = 0; i < batch->n_notices && !recorder->start->retrieve; i++)
         recorder->hooks.notice(recorder->hooks.context, batch->notices[i]);
     struct recording *state = &recorder->state;
     state->elapsed_us = batch->end_us;
     state->paused = batch->paused;
-    state->samples += batch->samples;
+    state->samples = (state->withheld ? 0 : state->samples) + batch->samples;
+    state->withheld = false;
     for (size_t i = 0; i < batch->n_losses; i++)
         state->lost += batch->losses[i]->samples;
-    send_message(recorder, MESSAGE(ACK, .ack = recorder->batches));
     return NULL;
+}
+
+static void take_progress(struct recorder *recorder, const Pb__Progress *progress)
+{
+    conversation_acknowledge(recorder->conversation, recorder->batches);
+    if (!recorder->start->keep_us)
+        return;
+    recorder->state.withheld = true;
+    recorder->state.elapsed_us = progress->elapsed_us;
+    recorder->state.samples = progress->samples;
+    recorder->state.paused = progress->paused;
 }
 
 static void take_footer(struct recorder *recorder, const Pb__Footer *footer)
@@ -129,7 +177,9 @@ static void take_footer(struct recorder *recorder, const Pb__Footer *footer)
     Pb__Footer totals = recorder->totals;
     const struct fetch_totals *files = fetcher_totals(recorder->fetcher);
     totals.cost = footer->cost;
-    totals.stream_bytes += files->release_bytes;
+    totals.ongoing = recorder->state.ongoing = footer->ongoing;
+    totals.cut_short = footer->cut_short || recorder->overflowed;
+    totals.stream_bytes += files->release_bytes + conversation_own_bytes(recorder->conversation);
     totals.file_bytes += files->sent_bytes + remote_uploaded_bytes(recorder->remote);
     if (recorder->channels)
         totals.stdio_bytes += channels_sent_bytes(recorder->channels);
@@ -143,10 +193,15 @@ static void finish_if_done(void *context)
     bool fetching = fetcher_is_busy(recorder->fetcher) && !recorder->store_error;
     bool relaying =
         recorder->channels && (!recorder->state.exited || channels_writing(recorder->channels));
-    if (recorder->finishing || !recorder->drained || fetching || relaying)
+    if (recorder->finishing || !recorder->drained || fetching || relaying ||
+        recorder->state.unlinked)
         return;
     recorder->finishing = true;
-    send_message(recorder, MESSAGE(FINISH, .finish = true));
+    conversation_last(recorder->conversation);
+    /* The target may then delete the only other copy. */
+    bool stored =
+        !recorder->store_error && (!recorder->start->retrieve || fdatasync(recorder->journal) == 0);
+    send_message(recorder, MESSAGE(FINISH, .finish = stored));
 }
 
 static uint64_t *counter_for(struct recorder *recorder, const Pb__Message *message)
@@ -164,6 +219,8 @@ static uint64_t *counter_for(struct recorder *recorder, const Pb__Message *messa
 
 static struct error *take_failure(struct recorder *recorder, const Pb__Failure *failure)
 {
+    if (recorder->headed) /* the status of a command that has run stands */
+        return error_new("%s", failure->message);
     recorder->state.exited = failure->status == 126 || failure->status == 127;
     recorder->state.status = failure->status;
     return error_new("%s", failure->message);
@@ -186,12 +243,9 @@ static struct error *answer_lookup(struct recorder *recorder, const Pb__Lookup *
 
 static struct error *handle(struct recorder *recorder, const Pb__Message *message)
 {
-    *counter_for(recorder, message) += recorder->reader.size;
-    if (message->kind_case == PB__MESSAGE__KIND_HELLO)
-        return NULL;
     if (message->kind_case == PB__MESSAGE__KIND_FAILURE)
         return take_failure(recorder, message->failure);
-    bool started = recorder->state.sampling || recorder->drained;
+    bool started = recorder->headed;
     if (!started && !recorder->looked_up && message->kind_case == PB__MESSAGE__KIND_LOOKUP)
         return answer_lookup(recorder, message->lookup);
     if (message->kind_case == PB__MESSAGE__KIND_SURVEY && recorder->start->check &&
@@ -217,10 +271,19 @@ static struct error *handle(struct recorder *recorder, const Pb__Message *messag
         return channels_handle(recorder->channels, message);
     case PB__MESSAGE__KIND_DRAINED:
         if (recorder->drained || !message->drained) /* a heartbeat */
-            send_message(recorder, MESSAGE(ACK, .ack = recorder->batches));
+            conversation_acknowledge(recorder->conversation, recorder->batches);
         recorder->drained |= message->drained;
         recorder->state.sampling = !recorder->drained;
         return NULL;
+    case PB__MESSAGE__KIND_PROGRESS:
+        take_progress(recorder, message->progress);
+        return NULL;
+    case PB__MESSAGE__KIND_OUTPUT:
+        if (!recorder->start->retrieve)
+            return error_new("the agent sent a message out of turn");
+        recorder->state.has_output = true;
+        return result_write_member(recorder->result, "output", message->output.data,
+                                   message->output.len);
     case PB__MESSAGE__KIND_EXIT:
         recorder->state.exited = true;
         recorder->state.status = message->exit->status & 0xff;
@@ -235,56 +298,50 @@ static struct error *handle(struct recorder *recorder, const Pb__Message *messag
     }
 }
 
-static void on_input(struct bufferevent *link, void *context)
+static struct error *on_message(void *context, const Pb__Message *message, size_t size)
 {
     struct recorder *recorder = context;
-    recorder->silent_s = 0;
-    for (const Pb__Message *message = NULL; !recorder->ended;) {
-        struct error *error = wire_take(&recorder->reader, bufferevent_get_input(link), &message);
-        if (!error && !message)
-            break;
-        if (!error)
-            error = handle(recorder, message);
-        if (!error && evbuffer_get_length(recorder->output) > MOST_UNSENT)
-            error = error_new("the agent does not read what is sent to it");
-        if (error)
-            end(recorder, error);
-    }
+    *counter_for(recorder, message) += size;
+    return handle(recorder, message);
+}
+
+static void on_lull(void *context)
+{
+    struct recorder *recorder = context;
     recorder->state.files = *fetcher_totals(recorder->fetcher);
-    if (recorder->ended)
-        return;
     finish_if_done(recorder);
     if (recorder->state.begun)
         recorder->hooks.progress(recorder->hooks.context, &recorder->state);
 }
 
-static void lose_link(struct recorder *recorder, struct error *error)
+static void on_lost(void *context, const char *cause)
 {
-    const char *words = remote_last_words(recorder->remote);
-    if (*words) {
-        struct error *told = error_new("%s (%s)", error->message, words);
+    struct recorder *recorder = context;
+    recorder->state.unlinked = true;
+    g_autofree char *notice = g_strdup_printf("%s; reconnecting for up to %.0f s", cause,
+                                              (double)recorder->start->linger_us / 1e6);
+    recorder->hooks.notice(recorder->hooks.context, notice);
+    recorder->hooks.progress(recorder->hooks.context, &recorder->state);
+}
+
+static void on_back(void *context)
+{
+    struct recorder *recorder = context;
+    recorder->state.unlinked = false;
+    fetcher_reconnect(recorder->fetcher, conversation_link(recorder->conversation));
+    recorder->hooks.notice(recorder->hooks.context, "reconnected, and resuming");
+}
+
+static void on_over(void *context, struct error *error, bool link_ended)
+{
+    struct recorder *recorder = context;
+    /* All has arrived but the agent's last word on its cost. */
+    if (link_ended && recorder->finishing && !recorder->start->retrieve) {
         error_destroy(error);
-        error = told;
+        take_footer(recorder, &(Pb__Footer)PB__FOOTER__INIT);
+    } else {
+        end(recorder, error);
     }
-    end(recorder, error_advise(error, "check the link and the target, and record again"));
-}
-
-static void on_link_end(struct bufferevent *link, short what, void *context)
-{
-    struct recorder *recorder = context;
-    on_input(link, recorder);
-    if (!recorder->ended)
-        lose_link(recorder, error_new("the connection to the agent ended early"));
-}
-
-/* It counts its own turns, so that time for which this process was stopped is not held against the
- * agent. */
-static void on_second(int fd, short what, void *context)
-{
-    struct recorder *recorder = context;
-    unsigned limit = recorder->state.begun ? SILENCE_LIMIT_S : START_LIMIT_S;
-    if (++recorder->silent_s >= limit)
-        lose_link(recorder, error_new("the agent has been silent for %u s", limit));
 }
 
 static void on_writing(void *context, unsigned channel, const uint8_t *bytes, size_t size)
@@ -297,26 +354,24 @@ struct recorder *recorder_start(struct event_base *base, struct remote *remote,
                                 struct result *result, int journal, const Pb__Start *start,
                                 const struct recorder_hooks *hooks)
 {
-    struct bufferevent *link = remote_stream(remote);
     struct recorder *recorder = NEW(struct recorder);
     *recorder = (struct recorder){.remote = remote,
+                                  .result = result,
                                   .hooks = *hooks,
-                                  .output = bufferevent_get_output(link),
-                                  .watchdog = event_new(base, -1, EV_PERSIST, on_second, recorder),
                                   .start = start,
                                   .stream = start->stream,
                                   .journal = journal,
+                                  .batches = start->retrieve ? start->retrieve->stored : 0,
                                   .totals = PB__FOOTER__INIT};
-    recorder->fetcher = fetcher_create(result, recorder->output);
-    if (start->launch)
-        recorder->channels = channels_create(
-            base, recorder->output, (struct channel_hooks){recorder, finish_if_done, on_writing});
-    recorder->totals.stream_bytes = wire_put_hello(recorder->output);
+    struct conversation *conversation = recorder->conversation = conversation_start(
+        base, remote,
+        &(struct conversation_hooks){recorder, on_message, on_lull, on_lost, on_back, on_over});
+    recorder->fetcher = fetcher_create(result, conversation_link(conversation));
+    if (start->launch && !start->detach)
+        recorder->channels =
+            channels_create(base, conversation_tether(conversation),
+                            (struct channel_hooks){recorder, finish_if_done, on_writing});
     send_message(recorder, MESSAGE(START, .start = (Pb__Start *)start));
-    event_add(recorder->watchdog, &(struct timeval){.tv_sec = 1});
-    bufferevent_setcb(link, on_input, NULL, on_link_end, recorder);
-    bufferevent_enable(link, EV_READ | EV_WRITE);
-    bufferevent_trigger(link, EV_READ, BEV_TRIG_DEFER_CALLBACKS);
     return recorder;
 }
 
@@ -329,11 +384,9 @@ void recorder_destroy(struct recorder *recorder)
 {
     if (!recorder)
         return;
-    bufferevent_setcb(remote_stream(recorder->remote), NULL, NULL, NULL, NULL);
-    event_free(recorder->watchdog);
     channels_destroy(recorder->channels);
     fetcher_destroy(recorder->fetcher);
-    decoder_deinit(&recorder->reader.decoder);
+    conversation_destroy(recorder->conversation);
     error_destroy(recorder->store_error);
     close_fd(&recorder->journal);
     free(recorder);

@@ -12,6 +12,10 @@ struct recording {
     bool begun;    /* the header is stored, so the result is worth keeping */
     bool sampling; /* false again after the last batch */
     bool paused;
+    bool unlinked;            /* the link has dropped, and a question may come on the terminal */
+    bool withheld;            /* the counts are of a flight recording that is still on the target */
+    bool ongoing, has_output; /* for a Retrieve: the session runs on; its command has printed */
+    char session[SESSION_NAME_LIMIT + 1];
     uint64_t elapsed_us, samples, lost;
     struct fetch_totals files;
     bool exited;        /* the launched command has, or could not be run */
@@ -31,11 +35,14 @@ struct recorder_hooks {
     void (*ended)(void *context, struct error *error);
 };
 
-/* Takes over `journal`, which is open for appending, or -1 if the start only counts. Borrows
- * `start`. */
+/*
+ * Takes over `journal`, which is open for appending, or -1 if the start only counts or detaches.
+ * Borrows `start`. If that lingers, a link that drops is opened again, with no stop of the loop.
+ */
 struct recorder *recorder_start(struct event_base *base, struct remote *remote,
                                 struct result *result, int journal, const Pb__Start *start,
                                 const struct recorder_hooks *hooks);
+/* An agent that has not finished is told to give up. */
 void recorder_destroy(struct recorder *recorder);
 const struct recording *recorder_state(const struct recorder *recorder);
 

@@ -5,16 +5,16 @@
 #include "client/store/pack.h"
 #include "client/store/temporary.h"
 #include "common/io.h"
+#include "common/journal.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <glib.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
-#define FORMAT_PREFIX "sonde result "
-#define FORMAT_VERSION 1
 #define MEMBER_LIMIT ((off_t)64 << 30)
 
 int result_open_directory(const struct result *result, const char *path, bool create)
@@ -90,7 +90,7 @@ struct error *result_create(const char *path, struct result *result)
                              "another name with -o",
                              path);
     }
-    static const char format[] = FORMAT_PREFIX G_STRINGIFY(FORMAT_VERSION) "\n";
+    static const char format[] = RESULT_FORMAT_PREFIX G_STRINGIFY(RESULT_FORMAT_VERSION) "\n";
     struct error *error = open_directory(chosen, result);
     if (!error)
         error = result_write_member(result, "format", format, sizeof(format) - 1);
@@ -109,16 +109,17 @@ static struct error *check_format(const struct result *result)
                             "ask its owner for access");
     char text[64] = "";
     guint64 version;
-    if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0 || !g_str_has_prefix(text, FORMAT_PREFIX) ||
-        !g_ascii_string_to_unsigned(g_strchomp(text) + strlen(FORMAT_PREFIX), 10, 1, G_MAXUINT,
-                                    &version, NULL))
+    if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0 ||
+        !g_str_has_prefix(text, RESULT_FORMAT_PREFIX) ||
+        !g_ascii_string_to_unsigned(g_strchomp(text) + strlen(RESULT_FORMAT_PREFIX), 10, 1,
+                                    G_MAXUINT, &version, NULL))
         return error_new("%s is not a result: its 'format' file is missing or damaged; name a "
                          "directory that 'sonde record' made",
                          result->path);
-    if (version > FORMAT_VERSION)
+    if (version > RESULT_FORMAT_VERSION)
         return error_new("%s has format version %u, and this Sonde reads up to version %d; use a "
                          "newer Sonde",
-                         result->path, (unsigned)version, FORMAT_VERSION);
+                         result->path, (unsigned)version, RESULT_FORMAT_VERSION);
     return NULL;
 }
 
@@ -171,6 +172,8 @@ void result_discard(struct result *result)
 
 void result_remove_empty(const struct result *result)
 {
+    if (faccessat(result->directory, "streams", F_OK, 0) == 0)
+        return;
     unlinkat(result->directory, "format", 0);
     rmdir(result->path);
 }
@@ -188,5 +191,7 @@ struct error *result_add_stream(struct result *result, uint32_t stream, int *fd)
     *fd = streams < 0
               ? -1
               : openat(streams, name, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (*fd >= 0)
+        flock(*fd, LOCK_EX | LOCK_NB); /* against a fetch into the same result */
     return *fd < 0 ? error_errno("cannot create %s/streams/%s", result->path, name) : NULL;
 }

@@ -28,7 +28,7 @@ MUST_USE struct error *result_open(const char *path, struct result *result);
 void result_deinit(struct result *result);
 /* Removes a result that was just created and holds no samples. */
 void result_discard(struct result *result);
-/* The same before any stream has been added, with calls that are safe in a signal handler. */
+/* The same if no stream has been added, with calls that are safe in a signal handler. */
 void result_remove_empty(const struct result *result);
 
 /* Opens a regular file, such as "streams/0", through no symbolic link. Else -1, with errno. */

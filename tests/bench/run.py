@@ -13,7 +13,17 @@ from pathlib import Path
 
 from programs import PROGRAMS
 
-BENCHMARKS = ["overhead", "waits", "system", "ptrace", "startup", "tasks", "reports", "symbolize"]
+BENCHMARKS = [
+    "overhead",
+    "waits",
+    "system",
+    "ptrace",
+    "startup",
+    "tasks",
+    "reports",
+    "symbolize",
+    "sessions",
+]
 
 
 def parse_options():

@@ -1,6 +1,7 @@
 """Recordings that a test steers while they run."""
 
 import contextlib
+import json
 import subprocess
 
 import psutil
@@ -66,3 +67,13 @@ def has_ended(process):
     with contextlib.suppress(psutil.NoSuchProcess):
         return process.status() == psutil.STATUS_ZOMBIE
     return True
+
+
+def sessions(sonde, *target, **options):
+    """The rows of `session list`, by name."""
+    listed = sonde("session", "list", *target, "--format", "json", **options).stdout
+    return {row["session"]: row for row in json.loads(listed)["rows"]}
+
+
+def spools(directory):
+    return list(directory.glob(".sonde-*/spool-*"))

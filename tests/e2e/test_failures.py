@@ -94,7 +94,7 @@ def test_an_agent_that_never_reads_cannot_fill_the_clients_memory(sonde, tmp_pat
 @pytest.mark.parametrize("victim", ["client", "relay", "session", "sshd"])
 def test_whatever_dies_the_program_runs_on_and_the_rest_stops(sonde, sshd, workload, spawn, victim):
     program = spawn(workload("split.c"), 60)
-    with recording(sonde, *sshd.arguments, "-p", program.pid) as live:
+    with recording(sonde, *sshd.arguments, "-p", program.pid, "--linger", 0) as live:
         live.await_batches(3)
         relay, session = live.agents(under=sshd.process)
         login = next(parent for parent in relay.parents() if parent.name() == "sshd")

@@ -1,0 +1,69 @@
+#include "client/remote/line.h"
+
+#include "client/remote/bootstrap.h"
+#include "client/remote/ssh.h"
+#include "client/remote/terminal.h"
+
+#include <errno.h>
+
+static struct error *open_prefix(struct link *link, const char *prefix)
+{
+    g_autofree char *command = g_strconcat(prefix, " sh", NULL);
+    g_auto(GStrv) words = NULL;
+    if (!g_shell_parse_argv(command, NULL, &words, NULL) || g_strv_length(words) < 2)
+        return error_new("that is not a command; check its quotes, as in --via 'docker exec -i "
+                         "NAME'");
+    return link_spawn(link, (const char *const *)words, 0);
+}
+
+static struct error *open_shell(struct line *line, const struct remote_options *options)
+{
+    if (options->target)
+        return ssh_open_shell(options, &line->link, &line->pump);
+    if (options->via)
+        return open_prefix(&line->link, options->via);
+    line->shares_stdio = !options->sudo_user; /* sudo closes other descriptors */
+    return link_spawn(&line->link, (const char *[]){"/bin/sh", NULL},
+                      LINK_DETACHED | (line->shares_stdio ? LINK_SHARES_STDIO : 0));
+}
+
+static struct error *explain(struct error *error, const struct remote_options *options)
+{
+    if (error->code == EPIPE && options->via)
+        error = error_advise(error, "check that `%s sh` gives a shell that reads its input",
+                             options->via);
+    else if (error->code == EPIPE && options->target)
+        error = error_advise(error, "check that ssh can run a command there");
+    if (options->target)
+        return error_wrap(error, "cannot reach %s", options->target);
+    return error_wrap(error, options->via ? "cannot reach the target through --via"
+                                          : "cannot start the agent");
+}
+
+struct error *line_open(struct remote_options *options, struct line **line)
+{
+    terminal_begin_login(options->target ?: options->via ?: "");
+    struct line *opened = NEW(struct line);
+    link_init(&opened->link, options->timeout_s);
+    struct error *error = open_shell(opened, options)
+                              ?: bootstrap_run(&opened->link, options, &opened->uploaded_bytes);
+    if (!error) {
+        *line = opened;
+        return NULL;
+    }
+    line_close(opened);
+    if (error->code != ENOTTY || !options->sudo_user || options->sudo_terminal)
+        return explain(error, options);
+    error_destroy(error);
+    options->sudo_terminal = true;
+    return line_open(options, line);
+}
+
+void line_close(struct line *line)
+{
+    if (!line)
+        return;
+    link_deinit(&line->link);
+    ssh_pump_destroy(line->pump);
+    free(line);
+}

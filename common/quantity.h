@@ -1,0 +1,20 @@
+/*
+ * Durations, sizes and triggers as people type them, on either program's command line. Each error
+ * names `option` and shows a right form.
+ */
+#pragma once
+
+#include "common/error.h"
+#include "proto/wire.pb-c.h"
+
+/* Seconds (30, 1.5), or a number with us, ms, s, m or h; at most a year. 0 is allowed. */
+MUST_USE struct error *parse_duration(const char *option, const char *text, uint64_t *ns);
+
+/* The values of the options that say how much a recording keeps. Each may be NULL. */
+struct keeping_words {
+    char *keep_last, *max_size;
+    char **triggers; /* ends with NULL */
+};
+
+/* Sets those fields of `start`, whose subject is set. They last as long as the process. */
+MUST_USE struct error *parse_keeping(const struct keeping_words *words, Pb__Start *start);

@@ -1,0 +1,169 @@
+"""The flight recorder's cost and memory, and a recording over a slow link.
+
+Cost     Two CPUs are kept busy, by sqlite3 on each or by PostgreSQL under pgbench. Sonde attaches
+         with `--detach --keep-last 10m`, at its default of 49 Hz. Its peer is perf's own flight
+         recorder, `perf record --overwrite --call-graph dwarf -F 49`, which unwinds nothing and
+         keeps only what its rings hold. The figure is the collector's CPU time over a steady
+         stretch, from the scheduler's accounts, as a share of one CPU.
+Memory   A window of a second turns over 100 times, while a shell starts short processes from ever
+         new copies of a program. It runs beside the rest. The figures are the agent's resident
+         size, open descriptors and spool: the largest in the second tenth and in the last.
+Link     PostgreSQL under pgbench at 999 Hz, over SSH through a proxy of 256 kbit/s each way with a
+         300 ms round trip, with warm caches. It keeps up if no sample is lost and the client
+         never lags the target by more than two seconds. perf's figure is the rate at which its
+         smallest format with whole stacks, `--call-graph dwarf -z`, grows.
+
+With --repeats 1 every part is a fifth as long.
+"""
+
+import contextlib
+import shlex
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import psutil
+
+import driver
+import machine
+from programs import PROGRAMS
+from sshd import Sshd
+from tables import kilobytes, megabytes, print_table, verdict
+from wan import Wan
+
+COST_TARGET = 0.002
+LINK_BITS_PER_S, ROUND_TRIP_S, LONGEST_LAG_S = 256_000, 0.3, 2
+SETTLING_S = 5
+
+
+def cpu_s(process):
+    tasks = f"/proc/{process.pid}/task"
+    schedstats = (Path(tasks, str(each.id), "schedstat") for each in process.threads())
+    return sum(int(path.read_text().split()[0]) for path in schedstats) / 1e9
+
+
+def cpu_share(process, seconds):
+    before, start = cpu_s(process), time.monotonic()
+    time.sleep(seconds)
+    return (cpu_s(process) - before) / (time.monotonic() - start)
+
+
+@contextlib.contextmanager
+def detached(sonde, *arguments):
+    name = sonde("record", "--detach", *arguments).stdout.strip()
+    try:
+        yield psutil.Process(int(name))
+    finally:
+        sonde("session", "stop", "--session", name)
+
+
+def sqlite_load(directory):
+    query = shlex.join(map(str, PROGRAMS["sqlite"].prepare(directory)))
+    loop = f"while {query} >/dev/null; do :; done"
+    return ["sh", "-c", f"{loop} & {loop}"]
+
+
+def postgres_load(directory):
+    return [*PROGRAMS["postgres"].prepare(directory)[:-1], "--time=1000"]
+
+
+@contextlib.contextmanager
+def loaded(command):
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with machine.running(command, **quiet) as load:
+        time.sleep(1)
+        family = psutil.Process(load.pid).children(recursive=True)
+        try:
+            yield load, ",".join(str(each.pid) for each in [load, *family])
+        finally:
+            for each in family:  # PostgreSQL's have process groups of their own
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    each.terminate()
+
+
+def cost_row(title, sonde, command, seconds):
+    perf = ["perf", "record", "-q", "--overwrite", "--call-graph", "dwarf", "-F", 49, "-B", "-N"]
+    with loaded(command) as (load, pids):
+        with detached(sonde, "--keep-last", "10m", "-p", load.pid) as agent:
+            time.sleep(SETTLING_S)
+            ours = cpu_share(agent, seconds)
+        with machine.running([*perf, "-o", sonde.directory / "perf.data", "-p", pids]) as peer:
+            time.sleep(0.5)
+            theirs = cpu_share(psutil.Process(peer.pid), 1)
+    return [
+        title,
+        f"{ours:.3%}",
+        f"{theirs:.3%}",
+        f"{COST_TARGET:.1%}",
+        verdict(ours <= COST_TARGET),
+    ]
+
+
+def watch_growth(sonde, turns, readings):
+    churn = "while cp /bin/dash p; do echo $((n += 1)) >>p; ./p -c 'sleep 0.2 & ls'; rm p; sleep 0.2; done"
+    with machine.running(
+        ["sh", "-c", churn], cwd=sonde.directory, stdout=subprocess.DEVNULL
+    ) as load:
+        with detached(sonde, "--keep-last", 1, "-F", 999, "-p", load.pid) as agent:
+            [spool] = sonde.directory.glob(f".sonde-*/spool-{agent.pid}")
+            for _ in range(turns):
+                time.sleep(1)
+                used = subprocess.run(["du", "-sb", spool], capture_output=True).stdout.split()[0]
+                readings.append((agent.memory_info().rss, agent.num_fds(), int(used)))
+
+
+def growth_rows(readings):
+    tenth = len(readings) // 10
+    early, late = (map(max, zip(*part)) for part in (readings[tenth:][:tenth], readings[-tenth:]))
+    kinds = [("resident", megabytes), ("descriptors", str), ("spool", megabytes)]
+    return [
+        [name, show(first), show(last), verdict(last <= first * 1.1)]
+        for (name, show), first, last in zip(kinds, early, late)
+    ]
+
+
+def link_rows(sonde, command, seconds):
+    with Sshd() as server, loaded(command) as (load, pids):
+        sonde.record(*server.arguments, "-p", load.pid, "-d", 2, "--no-finalize")
+        with Wan(server, LINK_BITS_PER_S, ROUND_TRIP_S):
+            words = ["-p", load.pid, "-F", 999, "-d", seconds, "--no-finalize"]
+            result = sonde.record(*server.arguments, *words, deadline=600)
+        data = sonde.directory / "perf.data"
+        perf = ["perf", "record", "-q", "-z", "--call-graph", "dwarf", "-F", "999", "-B", "-N"]
+        subprocess.run([*perf, "-o", data, "-p", pids, "--", "sleep", "2"], check=True)
+    summary = result.summary()
+    stored_at = (result.path / "streams" / "0").stat().st_mtime
+    lag_s = stored_at - summary["start_unix_s"] - summary["duration_s"]
+    rate, lost = summary["stream_bytes"] / summary["duration_s"], summary["lost_samples"]
+    room = LINK_BITS_PER_S / 8
+    theirs = kilobytes(data.stat().st_size / 2)
+    return [
+        ["bytes a second", kilobytes(rate), theirs, kilobytes(room), verdict(rate < room)],
+        ["samples a second", f"{summary['samples'] / summary['duration_s']:,.0f}", "", "", ""],
+        ["lost samples", str(lost), "", "0", verdict(not lost)],
+        ["lag at the end", f"{lag_s:.1f} s", "", "2 s", verdict(lag_s <= LONGEST_LAG_S)],
+    ]
+
+
+def run(options):
+    scale = 0.2 if options.repeats == 1 else 1
+    with contextlib.ExitStack() as stack:
+        directories = [stack.enter_context(machine.public_directory()) for _ in range(3)]
+        sonde, readings = driver.Sonde(directories[0]), []
+        growth = threading.Thread(
+            target=watch_growth, args=(driver.Sonde(directories[1]), int(100 * scale), readings)
+        )
+        growth.start()
+        sqlite, postgres = sqlite_load(directories[2]), postgres_load(directories[2])
+        costs = [
+            cost_row("sqlite3 twice", sonde, sqlite, max(16 * scale, 8)),
+            cost_row("PostgreSQL under pgbench", sonde, postgres, max(16 * scale, 8)),
+        ]
+        link = link_rows(sonde, postgres, max(20 * scale, 5))
+        growth.join()
+    header = ["", "Sonde", "perf", "target", "verdict"]
+    print_table("The flight recorder's share of a CPU, with two CPUs busy", header, costs)
+    title = f"The flight recorder over {len(readings)} turns of its window"
+    print_table(title, ["", "early", "late", "verdict"], growth_rows(readings))
+    print_table("PostgreSQL at 999 Hz over 256 kbit/s with a 300 ms round trip", header, link)
