@@ -21,6 +21,8 @@ struct error *repeat_read(const Pb__Start *start, uint32_t *runs)
     if (given)
         TRY(parse_number("--repeat", given, 1, MOST_RUNS, &count));
     *runs = (uint32_t)count;
+    if (count > 1 && start->detach)
+        return error_new("--repeat needs a client that stays; leave out --detach");
     return count > 1 && !start->launch && !start->duration_us
                ? error_new("--repeat needs each run to end; add -d, or give a command")
                : NULL;
