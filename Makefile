@@ -96,5 +96,6 @@ include packaging/unlinked.mk
 include packaging/cross.mk
 include agentd/collector/collector.mk
 include client/remote/embedded.mk
+include client/view/web/web.mk
 include tests/tests.mk
 include tests/workloads/names/names.mk

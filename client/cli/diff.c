@@ -2,6 +2,7 @@
 #include "client/cli/console.h"
 #include "client/cli/sides.h"
 #include "client/cli/values.h"
+#include "client/view/html.h"
 
 #define DEFAULT_THRESHOLD 0.05
 #define HIGHEST_PERCENT 1e6
@@ -17,15 +18,17 @@ static const GOptionEntry diff_options[] = {
     OPTION_VALUE("fail-above", 0, &given.fail_above, "PERCENT",
                  "exit 1 if the total or a function grew by more than this share of the total"),
     OPTION_FLAG("strict", 0, &given.strict, "exit 1 if the verdict is inconclusive, too"),
-    OPTION_VALUE("format", 0, &given.format, "FORMAT", "text (default), csv, json or markdown"),
+    OPTION_VALUE("format", 0, &given.format, "FORMAT",
+                 "text (default), csv, json, markdown or html"),
     OPTION_VALUE("limit", 0, &given.limit, "N", "at most N rows; 0 for all"),
     G_OPTION_ENTRY_NULL,
 };
 
 /* The first of these are enum format's. */
-static const char *const formats[] = {"text", "csv", "json", "markdown", NULL};
+static const char *const formats[] = {"text", "csv", "json", "markdown", "html", NULL};
 enum {
-    AS_MARKDOWN = FORMAT_JSON + 1
+    AS_MARKDOWN = FORMAT_JSON + 1,
+    AS_HTML
 };
 
 static struct error *parse_threshold(double *threshold)
@@ -79,6 +82,8 @@ static struct error *run_diff(struct invocation *invocation)
     uint64_t limit = 0;
     TRY(parse_options(&options));
     TRY(parse_choice("--format", given.format, formats, &format));
+    if (format == AS_HTML && options.subject != DIFF_FUNCTIONS)
+        return error_new("--format html compares functions; leave out --view and --group-by");
     if (given.limit)
         TRY(parse_number("--limit", given.limit, 0, UINT32_MAX, &limit));
     struct diff_view view = {.out = stdout,
@@ -91,7 +96,7 @@ static struct error *run_diff(struct invocation *invocation)
     TRY(sides_open(&sides, view.names[SIDE_BASE], view.names[SIDE_NEW]));
     AUTO(diff_deinit) struct diff diff;
     TRY(diff_init(&diff, &sides.queries[SIDE_BASE], &sides.queries[SIDE_NEW], options));
-    view_diff(&diff, &view);
+    (format == AS_HTML ? view_html_diff : view_diff)(&diff, &view);
     if (format == FORMAT_CSV) {
         if (diff.runs.per_second && options.subject != DIFF_COUNTERS)
             console_notice("figures are per second, as the windows differ in length");

@@ -2,7 +2,9 @@
 
 #include "client/cli/output.h"
 #include "client/cli/reading.h"
+#include "client/cli/sources.h"
 #include "client/cli/values.h"
+#include "client/view/html.h"
 #include "common/clock.h"
 
 #include <errno.h>
@@ -15,7 +17,7 @@ static struct {
 
 static const GOptionEntry export_options[] = {
     OPTION_VALUE("format", 0, &given.format, "FORMAT",
-                 "pprof, firefox, trace, folded, svg, csv or json"),
+                 "html, pprof, firefox, trace, folded, svg, csv or json"),
     OPTION_VALUE("output", 'o', &given.output, "FILE", "write there instead of to stdout"),
     OPTION_VALUE("service", 0, &given.service, "NAME",
                  "pprof: the service_name label, if not each process's name"),
@@ -24,11 +26,17 @@ static const GOptionEntry export_options[] = {
     G_OPTION_ENTRY_NULL,
 };
 
+static struct error *export_html(const struct export_job *job)
+{
+    return view_html(job->query, job->sources, job->out);
+}
+
 static const struct export_format {
     const char *name;
     export_fn *write;
     bool binary;
 } formats[] = {
+    {.name = "html", .write = export_html},
     {.name = "pprof", .write = export_pprof, .binary = true},
     {.name = "firefox", .write = export_firefox},
     {.name = "trace", .write = export_trace},
@@ -105,6 +113,8 @@ static struct error *run_export(struct invocation *invocation)
     TRY(output_check_apart(given.output, invocation->operands));
     uint64_t interval_s = 0;
     TRY(check_pprof_options(format, &interval_s));
+    const struct source_options *sources;
+    TRY(parse_page_sources(&sources));
     AUTO(reading_deinit) struct reading reading = {0};
     TRY(reading_open_merged(&reading, invocation->operands));
     AUTO(selection_deinit) struct selection selection;
@@ -113,7 +123,8 @@ static struct error *run_export(struct invocation *invocation)
     struct export_job job = {.result = &reading.result,
                              .query = &reading.query,
                              .selection = &selection,
-                             .service = given.service};
+                             .service = given.service,
+                             .sources = sources};
     if (interval_s)
         return write_intervals(&job, interval_s);
     AUTO(output_deinit) struct output output;
@@ -132,7 +143,7 @@ const struct command export_command = {
         "sonde export r000.sonde --format firefox --metric wall -o profile.json\n"
         "sonde export r000.sonde --format folded --thread worker\n"
         "sonde export r000.sonde --format pprof --service shop --interval 10s -o profiles\n",
-    .options = {export_options, filter_options},
+    .options = {export_options, source_option_table, page_source_options, filter_options},
     .min_operands = 1,
     .max_operands = UINT_MAX,
     .run = run_export,

@@ -1,11 +1,17 @@
 #include "client/cli/sources.h"
 
 static struct source_options given;
+static gboolean no_source;
 
 const GOptionEntry source_option_table[] = {
     OPTION_LIST("source-dir", 0, &given.directories, "DIR", "look for source files under DIR"),
     OPTION_LIST("source-map", 0, &given.maps, "OLD=NEW",
                 "find the source files that were under OLD under NEW"),
+    G_OPTION_ENTRY_NULL,
+};
+
+const GOptionEntry page_source_options[] = {
+    OPTION_FLAG("no-source", 0, &no_source, "keep source and assembly out"),
     G_OPTION_ENTRY_NULL,
 };
 
@@ -27,4 +33,10 @@ struct error *parse_source_options(struct source_options *options)
     }
     *options = given;
     return NULL;
+}
+
+struct error *parse_page_sources(const struct source_options **options)
+{
+    *options = no_source ? NULL : &given;
+    return parse_source_options(&(struct source_options){0});
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/query/selection.h"
+#include "client/query/source_text.h"
 
 #include <stdio.h>
 
@@ -9,9 +10,10 @@
 struct export_job {
     const struct result *result;
     const struct query *query;
-    const struct selection *selection; /* the query's */
-    const char *service;               /* pprof's label; NULL for each process's name */
-    FILE *out;                         /* the caller checks it for errors */
+    const struct selection *selection;    /* the query's */
+    const char *service;                  /* pprof's label; NULL for each process's name */
+    const struct source_options *sources; /* for HTML; NULL for no source and no assembly */
+    FILE *out;                            /* the caller checks it for errors */
 };
 
 typedef struct error *export_fn(const struct export_job *job);

@@ -42,10 +42,12 @@ static void add_part(void *context, const struct sample_part *part)
     }
 }
 
-static void add_task(void *context, const struct task_instance *instance)
+static void add_task(void *context, const struct task_part *part)
 {
-    struct lane *lane = lane_for(context, instance->thread);
-    VEC_PUSH(&lane->tasks, instance);
+    if (!part->instance)
+        return;
+    struct lane *lane = lane_for(context, part->thread);
+    VEC_PUSH(&lane->tasks, part->instance);
 }
 
 static int compare_moments(const void *left, const void *right)

@@ -105,6 +105,8 @@ void annotation_add_source(struct annotation *annotation, const struct source_op
         instruction->line = moved[instruction->line];
         instruction->own_line = moved[instruction->own_line];
     }
+    VEC_FOREACH(line, &annotation->site_lines)
+        *line = moved[*line];
     VEC_DEINIT(&annotation->lines);
     annotation->lines = filling.lines;
     free(annotation->passages.items);

@@ -4,7 +4,6 @@
 #include "client/symbols/listing.h"
 #include "common/clock.h"
 
-#define NO_INSTRUCTION UINT32_MAX
 /* Reproducible builds date their files at 1970 or 1980. */
 #define EARLIEST_TRUE_UNIX_S 400000000
 
@@ -22,23 +21,14 @@ struct annotator {
     struct map listings; /* by module */
 };
 
-/* A location that is in the function. */
-struct site {
-    uint64_t address;
-    uint32_t location, instruction;
-    uint32_t first_line, line_count; /* in `site_lines`, from the function's own inwards */
-};
-
 struct building {
     struct annotation *annotation;
     struct annotator *annotator;
     GHashTable *ids;            /* a string -> a number, from 1 */
     struct map passages, lines; /* to indexes, plus 1 */
     VEC(const char *) md5s;     /* by passage */
-    VEC(struct site) sites;
-    VEC(uint32_t) site_lines;
-    uint32_t *site_of; /* by location; an index plus 1 */
-    uint32_t *nearest; /* by node: it, or its nearest caller, that is at a site; else 0 */
+    uint32_t *site_of;          /* by location; an index plus 1 */
+    uint32_t *nearest;          /* by node: it, or its nearest caller, that is at a site; else 0 */
 };
 
 static void building_deinit(struct building *building)
@@ -47,8 +37,6 @@ static void building_deinit(struct building *building)
     map_deinit(&building->passages);
     map_deinit(&building->lines);
     VEC_DEINIT(&building->md5s);
-    VEC_DEINIT(&building->sites);
-    VEC_DEINIT(&building->site_lines);
     free(building->site_of);
     free(building->nearest);
 }
@@ -142,7 +130,7 @@ bool modules_have_same_code(const struct module *a, const struct module *b)
 
 static void find_sites(struct building *building)
 {
-    const struct annotation *annotation = building->annotation;
+    struct annotation *annotation = building->annotation;
     const struct query *query = &building->annotator->query;
     const struct module *modules = query->profile->modules.items;
     AUTO_FREE bool *covered = xcalloc(query->profile->modules.count, sizeof(*covered));
@@ -152,19 +140,19 @@ static void find_sites(struct building *building)
         const struct location *location = &query->profile->locations.items[id];
         if (!covered[location->module] || (location->offset & LOCATION_OF_DATA))
             continue;
-        struct site site = {location->offset, id, NO_INSTRUCTION,
-                            .first_line = (uint32_t)building->site_lines.count};
+        struct annotated_site site = {location->offset, id, NO_INSTRUCTION,
+                                      .first_line = (uint32_t)annotation->site_lines.count};
         size_t count;
         for (const struct name *name = query_names_at(query, id, &count); count--; name++) {
             struct origin origin = {names_string(query->names, name->function),
                                     names_string(query->names, name->file), "", name->line};
             if (!site.line_count && !g_str_equal(origin.function, annotation->function))
                 continue;
-            VEC_PUSH(&building->site_lines, line_for(building, &origin));
+            VEC_PUSH(&annotation->site_lines, line_for(building, &origin));
             site.line_count++;
         }
         if (site.line_count)
-            VEC_PUSH(&building->sites, site);
+            VEC_PUSH(&annotation->sites, site);
     }
 }
 
@@ -205,7 +193,7 @@ static struct listing *listing_for(struct annotator *annotator, struct annotatio
 
 static int compare_sites(const void *left, const void *right)
 {
-    const struct site *a = left, *b = right;
+    const struct annotated_site *a = left, *b = right;
     return (a->address > b->address) - (a->address < b->address);
 }
 
@@ -215,16 +203,17 @@ static void add_instructions(struct building *building)
     struct listing *listing = listing_for(building->annotator, annotation);
     if (!listing)
         return;
-    VEC_FOREACH(site, &building->sites)
+    VEC_FOREACH(site, &annotation->sites)
         site->address = listing_address(listing, site->address);
-    qsort(building->sites.items, building->sites.count, sizeof(struct site), compare_sites);
+    qsort(annotation->sites.items, annotation->sites.count, sizeof(struct annotated_site),
+          compare_sites);
     __auto_type instructions = &annotation->instructions;
     uint64_t listed_until = 0;
     uint32_t at = 0;
     const struct profile *profile = building->annotator->query.profile;
     bool is_elf =
         profile->modules.items[annotation->module].kind == PB__MODULE_KIND__MODULE_KIND_ELF;
-    VEC_FOREACH(site, &building->sites) {
+    VEC_FOREACH(site, &annotation->sites) {
         /* Each recording has laid out a runtime's code in its own way. */
         if (!is_elf && profile->locations.items[site->location].module != annotation->module)
             continue;
@@ -245,8 +234,8 @@ static void place_nodes(struct building *building)
     const struct profile *profile = building->annotator->query.profile;
     building->site_of = xcalloc(profile->locations.count, sizeof(uint32_t));
     building->nearest = xcalloc(profile->nodes.count, sizeof(uint32_t));
-    for (uint32_t i = 0; i < building->sites.count; i++)
-        building->site_of[building->sites.items[i].location] = i + 1;
+    for (uint32_t i = 0; i < building->annotation->sites.count; i++)
+        building->site_of[building->annotation->sites.items[i].location] = i + 1;
     for (uint32_t id = NODE_FIRST_FRAME; id < profile->nodes.count; id++) {
         const struct node *node = &profile->nodes.items[id];
         building->nearest[id] =
@@ -290,10 +279,12 @@ static void add_stack(const struct building *building, const struct charge *char
     const struct node *nodes = building->annotator->query.profile->nodes.items;
     uint32_t leaf = charge->stack->node;
     for (uint32_t at = building->nearest[leaf]; at; at = building->nearest[nodes[at].parent]) {
-        const struct site *site = &building->sites.items[building->site_of[nodes[at].location] - 1];
+        const struct annotated_site *site =
+            &building->annotation->sites.items[building->site_of[nodes[at].location] - 1];
         add_cost(charge, 0, at == leaf);
         for (uint32_t i = 0; i < site->line_count; i++)
-            add_cost(charge, 1 + (size_t)building->site_lines.items[site->first_line + i],
+            add_cost(charge,
+                     1 + (size_t)building->annotation->site_lines.items[site->first_line + i],
                      at == leaf && i + 1 == site->line_count);
         if (site->instruction != NO_INSTRUCTION)
             add_cost(charge, 1 + charge->annotation->lines.count + site->instruction, at == leaf);
@@ -346,7 +337,7 @@ void annotation_init(struct annotation *annotation, struct annotator *annotator,
     struct building building = {annotation, annotator,
                                 .ids = g_hash_table_new(g_str_hash, g_str_equal)};
     find_sites(&building);
-    if (!building.sites.count)
+    if (!annotation->sites.count)
         return;
     annotation->no_code = NULL;
     add_instructions(&building);
@@ -359,6 +350,8 @@ void annotation_deinit(struct annotation *annotation)
 {
     VEC_DEINIT(&annotation->passages);
     VEC_DEINIT(&annotation->lines);
+    VEC_DEINIT(&annotation->sites);
+    VEC_DEINIT(&annotation->site_lines);
     VEC_DEINIT(&annotation->instructions);
     g_clear_pointer(&annotation->strings, g_string_chunk_free);
     free(TAKE(annotation->events));

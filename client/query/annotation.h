@@ -46,6 +46,15 @@ struct annotated_instruction {
     struct cost cost;
 };
 
+#define NO_INSTRUCTION UINT32_MAX
+
+/* A location that is in the function. */
+struct annotated_site {
+    uint64_t address;
+    uint32_t location, instruction;
+    uint32_t first_line, line_count; /* in `site_lines`, from the function's own inwards */
+};
+
 struct annotation {
     const char *function;
     uint32_t module;
@@ -58,6 +67,8 @@ struct annotation {
     VEC(struct annotated_line) lines; /* by passage and number */
     VEC(struct annotated_instruction) instructions; /* by address */
     const char *no_code;                            /* why there are none, or NULL */
+    VEC(struct annotated_site) sites;
+    VEC(uint32_t) site_lines; /* indexes into `lines` */
     GStringChunk *strings;
     double *events;
 };

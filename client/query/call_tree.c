@@ -106,10 +106,8 @@ static uint32_t call_for(struct builder *builder, uint32_t parent, struct step s
     return call_list_add(&builder->tree->calls, &builder->calls, parent, step.frame, step.inlined);
 }
 
-static enum frame_kind kind_of(const struct module *module, const struct name *name)
+enum frame_kind module_frame_kind(const struct module *module)
 {
-    if (name->inlined)
-        return FRAME_INLINED;
     if (module->kind == PB__MODULE_KIND__MODULE_KIND_KERNEL)
         return FRAME_KERNEL;
     return module->kind == PB__MODULE_KIND__MODULE_KIND_ELF ? FRAME_NATIVE : FRAME_JIT;
@@ -139,11 +137,13 @@ static void add_steps(struct builder *builder, uint32_t location)
     if (builder->grouping == GROUP_BY_MODULE)
         count = 1;
     for (size_t i = 0; i < count; i++) {
-        struct frame frame = {.function = names_string(query->names, names[i].function),
-                              .module = module,
-                              .kind = kind_of(&query->profile->modules.items[module], &names[i]),
-                              .file = names[i].file,
-                              .line = names[i].line};
+        struct frame frame = {
+            .function = names_string(query->names, names[i].function),
+            .module = module,
+            .kind = names[i].inlined ? FRAME_INLINED
+                                     : module_frame_kind(&query->profile->modules.items[module]),
+            .file = names[i].file,
+            .line = names[i].line};
         VEC_PUSH(&builder->steps, {frame_for(builder, key_of(builder, &frame, &names[i]), frame),
                                    names[i].inlined, i + 1 == count});
     }

@@ -27,6 +27,9 @@ enum frame_kind {
     FRAME_JIT
 };
 
+/* Of its frames that are not inlined. */
+enum frame_kind module_frame_kind(const struct module *module);
+
 #define NO_MODULE UINT32_MAX
 
 /* What the grouping ignores is that of the first address seen. */

@@ -119,10 +119,8 @@ static uint32_t match_function(struct matching *matching, uint32_t id, const str
     } else if (frames->other_processor && g_str_has_prefix(module->name, "lib")) {
         common = without_variant(text);
     }
-    enum frame_kind kind = module->kind == PB__MODULE_KIND__MODULE_KIND_KERNEL ? FRAME_KERNEL
-                           : is_elf                                            ? FRAME_NATIVE
-                                                                               : FRAME_JIT;
-    return function_for(frames, common ?: text, pair->name, kind, pair->several_builds);
+    return function_for(frames, common ?: text, pair->name, module_frame_kind(module),
+                        pair->several_builds);
 }
 
 static uint32_t line_for(struct matching *matching, uint32_t function, const char *file,

@@ -11,6 +11,7 @@ struct chosen {
     uint64_t count; /* 0 for one that is unfinished */
     double length_s;
     const struct task_instance *instance;
+    const struct task_tally *tally;
 };
 
 struct choice {
@@ -86,7 +87,7 @@ static struct error *choose(struct choice *choice, const struct query *query, bo
         uint64_t time_us = each->begin_ns / 1000;
         if (wanted[each->task] && threads[each->thread] && time_us >= begin_us && time_us < end_us)
             VEC_PUSH(&choice->items,
-                     {each->task, !each->unfinished, (double)each->length_ns / 1e9, each});
+                     {each->task, !each->unfinished, (double)each->length_ns / 1e9, each, NULL});
     }
     VEC_FOREACH(each, &profile->tallies) {
         double inside =
@@ -94,8 +95,9 @@ static struct error *choose(struct choice *choice, const struct query *query, bo
         double count =
             round((double)each->count * inside / (double)(each->end_us + 1 - each->begin_us));
         if (wanted[each->task] && threads[each->thread] && count > 0)
-            VEC_PUSH(&choice->items, {each->task, (uint64_t)count,
-                                      (double)each->total_ns / 1e9 / (double)each->count, NULL});
+            VEC_PUSH(&choice->items,
+                     {each->task, (uint64_t)count,
+                      (double)each->total_ns / 1e9 / (double)each->count, NULL, each});
     }
     SORT(&choice->items, compare_chosen);
     if (filter->slowest)
@@ -103,13 +105,25 @@ static struct error *choose(struct choice *choice, const struct query *query, bo
     return NULL;
 }
 
-struct error *tasks_each(const struct query *query, task_instance_fn *each, void *context)
+struct error *tasks_each(const struct query *query, task_part_fn *each, void *context)
 {
     AUTO(choice_deinit) struct choice choice = {0};
     TRY(choose(&choice, query, false));
     VEC_FOREACH(item, &choice.items) {
-        if (item->instance)
-            each(context, item->instance);
+        struct task_part part = {.task = item->task,
+                                 .count = item->count,
+                                 .instance = item->instance,
+                                 .total_s = item->length_s * (double)MAX(item->count, 1)};
+        if (item->instance) {
+            part.thread = item->instance->thread;
+            part.begin_us = item->instance->begin_ns / 1000;
+        } else {
+            part.thread = item->tally->thread;
+            part.begin_us = MAX(item->tally->begin_us, query->filter->begin_us);
+            part.span_us =
+                MIN(item->tally->end_us + 1, query->filter->end_us ?: UINT64_MAX) - part.begin_us;
+        }
+        each(context, &part);
     }
     return NULL;
 }

@@ -19,9 +19,18 @@ struct task_totals {
 MUST_USE struct error *task_totals_init(struct task_totals *totals, const struct query *query);
 void task_totals_deinit(struct task_totals *totals);
 
-typedef void task_instance_fn(void *context, const struct task_instance *instance);
-/* The listed ones among those instances. */
-MUST_USE struct error *tasks_each(const struct query *query, task_instance_fn *each, void *context);
+/* One instance, or several that began at some time within `span_us`. */
+struct task_part {
+    uint32_t task, thread;
+    uint64_t begin_us, span_us;
+    uint64_t count; /* 0 for one that is unfinished */
+    double total_s;
+    const struct task_instance *instance; /* NULL unless it is listed */
+};
+
+typedef void task_part_fn(void *context, const struct task_part *part);
+/* What those totals add up: task by task, the longest first. */
+MUST_USE struct error *tasks_each(const struct query *query, task_part_fn *each, void *context);
 
 /* The times when each thread was in a chosen instance. A frame holds all of its process. */
 struct task_cover {

@@ -263,7 +263,7 @@ void view_check(const struct checkup *checkup, enum format format, FILE *out)
         return;
     }
     g_autoptr(GString) line = g_string_new(NULL);
-    struct page page = {out, terminal_of(out), line};
+    struct page page = {out, terminal_of(out), .line = line};
     print_facts(&page, checkup);
     fputc('\n', out);
     for (size_t i = 0; i < checkup->survey->n_analyses; i++)

@@ -44,14 +44,19 @@ static void add_flag(struct fields *fields, const char *key, bool value)
 
 static const char *const presences[] = {"both", "added", "removed", "rare"};
 
-static void add_verdict(struct fields *fields, const struct diff_row *row)
+const char *diff_row_note(const struct diff_row *row)
 {
     const char *note = row->self.significant || row->total.significant ? "changed" : "";
     if (row->verdict >= VERDICT_IMPROVED)
         note = verdict_names[row->verdict];
     if (row->presence == PRESENCE_ADDED || row->presence == PRESENCE_REMOVED)
         note = presences[row->presence];
-    add(fields, NULL, "Note", COLUMN_LITERAL, (struct cell){.text = note});
+    return note;
+}
+
+static void add_verdict(struct fields *fields, const struct diff_row *row)
+{
+    add(fields, NULL, "Note", COLUMN_LITERAL, (struct cell){.text = diff_row_note(row)});
     add_text(fields, "presence", NULL, presences[row->presence]);
     add_text(fields, "verdict", NULL, verdict_names[row->verdict]);
 }

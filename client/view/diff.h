@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/query/diff.h"
+#include "client/view/page.h"
 #include "client/view/table.h"
 
 struct diff_view {
@@ -15,6 +16,11 @@ struct diff_view {
 void view_diff(const struct diff *diff, const struct diff_view *view);
 /* Such as "regressed: parse grew by ...". For g_free(). */
 char *diff_verdict_sentence(const struct diff *diff);
+
+/* Such as "regressed" or "added"; "" for a row with nothing to remark. */
+const char *diff_row_note(const struct diff_row *row);
+/* The verdict, the two sides, the totals and the warnings. */
+void say_diff_summary(struct page *page, const struct diff *diff, const struct diff_view *view);
 
 /* For the view itself: what comes before the rows. */
 void print_diff_summary(const struct diff *diff, const struct diff_view *view);

@@ -93,10 +93,32 @@ static void print_presence(struct page *page, const struct diff *diff, enum pres
         end_line(page, presence == PRESENCE_ADDED ? "Added" : "Removed", false);
 }
 
+void say_diff_summary(struct page *page, const struct diff *diff, const struct diff_view *view)
+{
+    enum diff_subject subject = diff->options.subject;
+    if (subject != DIFF_COUNTERS) {
+        g_autofree char *sentence = diff_verdict_sentence(diff);
+        SAY(page, "%s", sentence);
+        end_line(page, "Verdict", diff->verdict == VERDICT_REGRESSED);
+    }
+    print_side(page, diff, view, SIDE_BASE);
+    print_side(page, diff, view, SIDE_NEW);
+    if (subject != DIFF_COUNTERS)
+        print_totals(page, diff);
+    if (subject == DIFF_FUNCTIONS || subject == DIFF_TASKS) {
+        print_presence(page, diff, PRESENCE_ADDED);
+        print_presence(page, diff, PRESENCE_REMOVED);
+    }
+    VEC_FOREACH(warning, &diff->warnings) {
+        SAY(page, "%s", *warning);
+        end_line(page, "Warning", true);
+    }
+}
+
 void print_diff_summary(const struct diff *diff, const struct diff_view *view)
 {
     g_autoptr(GString) line = g_string_new(NULL);
-    struct page page = {view->out, terminal_of(view->out), line};
+    struct page page = {.out = view->out, .terminal = terminal_of(view->out), .line = line};
     enum diff_subject subject = diff->options.subject;
     /* Every line starts with a label or an indent, so no name can close the fence. */
     if (view->markdown) {
@@ -104,23 +126,7 @@ void print_diff_summary(const struct diff *diff, const struct diff_view *view)
         fprintf(view->out, "### Sonde: %s\n\n```text\n",
                 subject == DIFF_COUNTERS ? "the machine" : verdict_names[diff->verdict]);
     }
-    if (subject != DIFF_COUNTERS) {
-        g_autofree char *sentence = diff_verdict_sentence(diff);
-        SAY(&page, "%s", sentence);
-        end_line(&page, "Verdict", diff->verdict == VERDICT_REGRESSED);
-    }
-    print_side(&page, diff, view, SIDE_BASE);
-    print_side(&page, diff, view, SIDE_NEW);
-    if (subject != DIFF_COUNTERS)
-        print_totals(&page, diff);
-    if (subject == DIFF_FUNCTIONS || subject == DIFF_TASKS) {
-        print_presence(&page, diff, PRESENCE_ADDED);
-        print_presence(&page, diff, PRESENCE_REMOVED);
-    }
-    VEC_FOREACH(warning, &diff->warnings) {
-        SAY(&page, "%s", *warning);
-        end_line(&page, "Warning", true);
-    }
+    say_diff_summary(&page, diff, view);
     fputs(view->markdown ? "```\n\n" : "\n", view->out);
 }
 

@@ -100,6 +100,14 @@ static double mean_of(const struct statistic *statistic, enum scale scale)
     return seconds > 0 ? statistic->sum / seconds * scales[scale].factor : NAN;
 }
 
+double counter_mean(unsigned counter, const struct statistic *statistic)
+{
+    const struct gauge *gauge = gauges;
+    while (gauge->counter != counter)
+        gauge++;
+    return mean_of(statistic, gauge->scale);
+}
+
 static void add_system_row(struct table *table, const struct gauge *gauge,
                            const struct statistic *statistic)
 {

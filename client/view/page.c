@@ -12,6 +12,11 @@ void say_bytes(struct page *page, const char *before, ProtobufCBinaryData bytes)
 
 void end_line(struct page *page, const char *label, bool warning)
 {
+    if (page->keep) {
+        page->keep(page->keeper, label, page->line->str, warning);
+        g_string_truncate(page->line, 0);
+        return;
+    }
     g_autofree char *safe = text_safe(page->line->str);
     fprintf(page->out, "%s%-*s%s",
             terminal_style(&page->terminal, warning ? STYLE_WARNING : STYLE_STRONG), LABEL_WIDTH,

@@ -8,6 +8,9 @@ struct page {
     FILE *out;
     struct terminal terminal;
     GString *line; /* the paragraph so far */
+    /* If it is set, it is given each paragraph as it stands, and nothing is printed. */
+    void (*keep)(void *keeper, const char *label, const char *text, bool warning);
+    void *keeper;
 };
 
 #define SAY(page, ...) g_string_append_printf((page)->line, __VA_ARGS__)

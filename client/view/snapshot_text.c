@@ -157,7 +157,7 @@ static void print_deadlock(struct page *page, const struct query *query,
 void view_snapshot_text(const struct query *query, const struct snapshot *snapshot, FILE *out)
 {
     g_autoptr(GString) line = g_string_new(NULL);
-    struct page page = {out, terminal_of(out), line};
+    struct page page = {out, terminal_of(out), .line = line};
     const struct thread *any = snapshot->threads.items[0].thread;
     SAY(&page, "%s (%u) has %zu thread%s", any->process, any->pid, snapshot->threads.count,
         snapshot->threads.count == 1 ? "" : "s");

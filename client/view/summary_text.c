@@ -310,25 +310,30 @@ static void print_cost(struct page *page, const struct summary *summary)
     end_line(page, "Agent", false);
 }
 
+void summary_say(struct page *page, const struct summary *summary, const struct query *query)
+{
+    print_split(page, summary);
+    print_cpu(page, summary);
+    print_waits(page, summary);
+    g_autoptr(GPtrArray) findings = findings_of(summary, query);
+    print_warnings(page, findings, "Findings");
+    print_steering(page, summary, query->profile);
+    print_hosts(page, summary);
+    print_distinct(page, query, "Engine", say_engine);
+    print_samples(page, summary);
+    print_events(page, summary);
+    print_stacks(page, summary);
+    print_names(page, summary, query);
+    print_cost(page, summary);
+    print_warnings(page, summary->notices, "Notice");
+    if (!summary->finished)
+        print_shortness(page, summary, query->profile->damage);
+}
+
 void summary_print_text(const struct summary *summary, const struct query *query, FILE *out)
 {
     g_autoptr(GString) line = g_string_new(NULL);
     struct page page = {.out = out, .terminal = terminal_of(out), .line = line};
     print_distinct(&page, query, "Profiled", say_subject);
-    print_split(&page, summary);
-    print_cpu(&page, summary);
-    print_waits(&page, summary);
-    g_autoptr(GPtrArray) findings = findings_of(summary, query);
-    print_warnings(&page, findings, "Findings");
-    print_steering(&page, summary, query->profile);
-    print_hosts(&page, summary);
-    print_distinct(&page, query, "Engine", say_engine);
-    print_samples(&page, summary);
-    print_events(&page, summary);
-    print_stacks(&page, summary);
-    print_names(&page, summary, query);
-    print_cost(&page, summary);
-    print_warnings(&page, summary->notices, "Notice");
-    if (!summary->finished)
-        print_shortness(&page, summary, query->profile->damage);
+    summary_say(&page, summary, query);
 }

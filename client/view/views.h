@@ -52,3 +52,6 @@ struct counter_label {
 };
 
 struct counter_label counter_label(unsigned counter);
+/* In its label's unit; NAN if it was not read. The counter has a label. */
+struct statistic;
+double counter_mean(unsigned counter, const struct statistic *statistic);

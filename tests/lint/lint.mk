@@ -20,8 +20,8 @@ $(BUILD)/lint/%.c.ok: %.c .clang-tidy | $(GENERATED)
 		$(error_model)
 	@touch $@
 
-.PHONY: lint lint-c lint-format lint-includes lint-python lint-shell format
-lint: lint-c lint-format lint-includes lint-python lint-shell
+.PHONY: lint lint-c lint-format lint-includes lint-python lint-shell lint-web format
+lint: lint-c lint-format lint-includes lint-python lint-shell lint-web
 
 lint-c: $(LINT_STAMPS)
 
@@ -38,7 +38,18 @@ lint-python:
 lint-shell:
 	shellcheck $(sort $(SCRIPTS))
 
+# $(call npm_tool,PACKAGE,PROGRAM ARGUMENTS...) runs in the page's folder.
+npm_tool = @export PATH="$(abspath $(BUILD))/conda/nodejs/bin:$$PATH"; \
+	if [ -e $(BUILD)/npm/$(1)/.installed ]; then \
+		cd $(WEB) && "$(abspath $(BUILD))"/npm/$(1)/node_modules/.bin/$(2); \
+	else echo "Leaving out $(firstword $(2)): it comes from npm, with 'make test'."; fi
+
+lint-web:
+	$(call npm_tool,typescript,tsc)
+	$(call npm_tool,@biomejs/biome,biome check --error-on-warnings)
+
 format:
+	$(call npm_tool,@biomejs/biome,biome check --write)
 	@clang-format -i $(FORMATTED_C)
 	$(PYTHON) -m black --quiet tests
 $(BUILD)/lint/agentd/host/system_call.c.ok: $(BUILD)/gen/system_calls.inc
