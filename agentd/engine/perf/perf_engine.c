@@ -12,6 +12,8 @@
 
 /* A new mapping wakes nobody, and its file should be opened before it can be deleted. */
 #define DRAIN_EVERY_MS 25
+/* A launched command may be an interpreter, whose samples need captures from the start. */
+#define FIRST_DRAIN_MS 2
 /* How long a ring can go unread: what it starts with, and the least that deep stacks may leave. */
 #define USUAL_SLACK_MS 15
 #define LEAST_SLACK_MS 7
@@ -53,9 +55,12 @@ static void *read_rings(void *context)
     AUTO_FREE struct pollfd *fds = xcalloc(count + 1, sizeof(*fds));
     for (size_t i = 0; i <= count; i++)
         fds[i] = (struct pollfd){i ? perf->rings.owners[i - 1] : perf->wake_fd, POLLIN, 0};
+    uint64_t drain_ns =
+        (perf->plan->scope.kind == SCOPE_LAUNCHED ? FIRST_DRAIN_MS : DRAIN_EVERY_MS) * NS_PER_MS;
     for (uint64_t turn_ns = WATCH_NO_HURRY; !perf->stopping;) {
         uint64_t now = now_ns();
-        uint64_t sleep_ns = MIN(MAX(turn_ns, now) - now, DRAIN_EVERY_MS * NS_PER_MS);
+        uint64_t sleep_ns = MIN(MAX(turn_ns, now) - now, drain_ns);
+        drain_ns = MIN(drain_ns * 3 / 2, DRAIN_EVERY_MS * NS_PER_MS);
         ppoll(fds, perf->capture ? 1 : count + 1, &(struct timespec){.tv_nsec = (long)sleep_ns},
               NULL);
         if (fds[0].revents)

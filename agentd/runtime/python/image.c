@@ -194,7 +194,8 @@ bool python_image_find(const struct mapping *mapping, struct python_image *image
         struct python_image image;
     } recent[16];
     const struct binary *binary = mapping->binary;
-    if (binary->fd < 0 || (size_t)binary->status.st_size < SMALLEST_INTERPRETER)
+    if (binary->fd < 0 ||
+        ((size_t)binary->status.st_size < SMALLEST_INTERPRETER && !is_named_python(binary->path)))
         return false;
     __auto_type known = &recent[binary->number % COUNT_OF(recent)];
     if (known->image.binary != binary->number || known->offset != mapping->offset) {

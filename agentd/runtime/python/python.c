@@ -108,6 +108,7 @@ static struct python_stack *claim_for_sample(struct runtime_walk *walk)
     struct python *python = walk->guest->state;
     python->samples++;
     python->misses += !stack && loops.count;
+    python->probed &= stack || !loops.count; /* it can give up being readable at any time */
     if (python->misses > MISSES_TO_MENTION && python->misses * MISSED_ONE_IN > python->samples)
         runtime_notice(walk->guest,
                        "many samples have " MISSED_NAME ", as the agent could not read those "
