@@ -18,6 +18,7 @@ BENCHMARKS = [
     "waits",
     "system",
     "ptrace",
+    "python",
     "startup",
     "tasks",
     "reports",
