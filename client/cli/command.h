@@ -38,6 +38,7 @@ struct command {
 };
 
 extern const struct command view_command, annotate_command, diff_command;
+extern const struct command top_command;
 extern const struct command check_command, record_command, session_command, stacks_command;
 extern const struct command stat_command, report_command, export_command, finalize_command;
 extern const struct command pack_command;

@@ -6,9 +6,13 @@
 #include <stdarg.h>
 
 #define ERASE_LINE "\r\033[K"
+#define ERASE_BELOW "\033[J"
+#define WRAP_OFF "\033[?7l"
+#define WRAP_ON "\033[?7h"
 
 volatile sig_atomic_t console_interrupted;
-static bool quiet, progress_shown;
+static bool quiet, progress_shown, panel_shown;
+static char **panel;
 
 void console_be_quiet(void)
 {
@@ -18,8 +22,32 @@ void console_be_quiet(void)
 void console_progress_clear(void)
 {
     if (progress_shown)
-        fputs(ERASE_LINE, stderr);
-    progress_shown = false;
+        fputs(panel_shown ? ERASE_LINE ERASE_BELOW : ERASE_LINE, stderr);
+    progress_shown = panel_shown = false;
+}
+
+void console_set_panel(const char *lines)
+{
+    g_strfreev(panel);
+    panel = lines ? g_strsplit(lines, "\n", 0) : NULL;
+}
+
+/*
+ * One write, which leaves the cursor at the top and every mode as it was. So nothing has to be
+ * undone if the process is stopped or killed, and whatever is printed next takes the panel's place.
+ */
+static void draw_panel(const char *heading, size_t height)
+{
+    g_autoptr(GString) text = g_string_new(WRAP_OFF ERASE_LINE);
+    g_string_append(text, heading);
+    size_t count = 0;
+    for (; panel[count] && count + 1 < (height ?: SIZE_MAX); count++)
+        g_string_append_printf(text, "\n" ERASE_LINE "%s", panel[count]);
+    g_string_append(text, ERASE_BELOW WRAP_ON "\r");
+    if (count)
+        g_string_append_printf(text, "\033[%zuA", count);
+    fputs(text->str, stderr);
+    panel_shown = true;
 }
 
 static void print_line(const char *style, const char *text)
@@ -60,7 +88,10 @@ void console_progress(const char *format, ...)
     va_end(arguments);
     g_autofree char *safe = text_safe(text);
     g_autofree char *line = text_cut(safe, terminal.width - 1);
-    fprintf(stderr, ERASE_LINE "%s", line);
+    if (panel)
+        draw_panel(line, terminal.height);
+    else
+        fprintf(stderr, ERASE_LINE "%s", line);
     progress_shown = true;
 }
 

@@ -12,6 +12,8 @@ void console_error(struct error *error);
 /* Rewrites the progress line. Does nothing unless stderr is the foreground terminal. */
 void console_progress(const char *format, ...) PRINTF_LIKE(1);
 void console_progress_clear(void);
+/* Lines to show under the progress line from now on, which are safe already. NULL for none. */
+void console_set_panel(const char *lines);
 /* From now on, no notices and no progress. */
 void console_be_quiet(void);
 

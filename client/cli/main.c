@@ -8,9 +8,9 @@
 static const struct command help_command;
 
 static const struct command *const commands[] = {
-    &check_command,  &record_command,   &stacks_command, &stat_command, &session_command,
-    &report_command, &annotate_command, &diff_command,   &view_command, &export_command,
-    &pack_command,   &finalize_command, &help_command,
+    &check_command,   &record_command, &top_command,      &stacks_command, &stat_command,
+    &session_command, &report_command, &annotate_command, &diff_command,   &view_command,
+    &export_command,  &pack_command,   &finalize_command, &help_command,
 };
 
 static void print_overview(FILE *out)

@@ -24,6 +24,15 @@ struct foreground {
     uint64_t shown_ns;
 };
 
+static bool (*watcher)(void *context, const struct recording *state);
+static void *watcher_context;
+
+void recording_watch(bool (*watch)(void *context, const struct recording *state), void *context)
+{
+    watcher = watch;
+    watcher_context = context;
+}
+
 static void on_begun(void *context, const Pb__Header *header, struct channels *channels)
 {
     struct foreground *foreground = context;
@@ -59,6 +68,10 @@ static void set_unlinked(struct foreground *foreground, bool unlinked)
 static void on_progress(void *context, const struct recording *state)
 {
     struct foreground *foreground = context;
+    if (watcher && !watcher(watcher_context, state)) {
+        watcher = NULL;
+        recorder_stop(foreground->recorder, 0);
+    }
     if (state->unlinked != foreground->unlinked)
         set_unlinked(foreground, state->unlinked);
     if (state->unlinked || (foreground->line_taken && !state->exited) ||

@@ -16,3 +16,6 @@ struct recording_outcome {
  */
 MUST_USE struct error *recording_run(const struct remote_options *target, Pb__Start *start,
                                      struct result *result, struct recording_outcome *outcome);
+
+/* Has `watch` called as batches come, between appends to the journal. False from it stops them. */
+void recording_watch(bool (*watch)(void *context, const struct recording *state), void *context);

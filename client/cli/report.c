@@ -1,19 +1,15 @@
 #include "client/cli/reading.h"
+#include "client/cli/rows.h"
 #include "client/cli/values.h"
 #include "client/view/views.h"
 
 static struct {
-    char *view, *format, *limit, *sort, *function, *functions;
-    char **group_by;
+    char *view, *format, *function, *functions;
 } given;
 
 static const GOptionEntry report_options[] = {
     OPTION_VALUE("view", 0, &given.view, "VIEW", "one of those above"),
     OPTION_VALUE("function", 0, &given.function, "NAME", "whose callers or callees to show"),
-    OPTION_LIST("group-by", 0, &given.group_by, "KEY,...",
-                "host, process, thread, cpu, module, function, file, line"),
-    OPTION_VALUE("sort", 0, &given.sort, "ORDER", "self (default), total, wait or name"),
-    OPTION_VALUE("limit", 0, &given.limit, "N", "at most N rows; 0 for all"),
     OPTION_VALUE("format", 0, &given.format, "FORMAT", "text (default), csv or json"),
     OPTION_VALUE("functions", 0, &given.functions, "MODULE",
                  "list a module's functions, sampled or not"),
@@ -52,46 +48,14 @@ static struct error *view_neighbours(const struct query *query, const struct vie
     return view_callees(query, options);
 }
 
-static struct error *parse_group_by(struct group_keys *keys)
-{
-    g_autofree char *joined = g_strjoinv(",", given.group_by);
-    g_auto(GStrv) words = g_strsplit(*joined ? joined : ",", ",", 0);
-    for (char **word = words; *word; word++) {
-        size_t key;
-        TRY(parse_choice("--group-by", g_strstrip(*word), group_key_names, &key));
-        group_keys_add(keys, (enum group_key)key);
-    }
-    return NULL;
-}
-
-static struct error *parse_options(struct view_options *options)
-{
-    static const char *const orders[] = {"self", "total", "wait", "name", NULL};
-    size_t format, order;
-    uint64_t limit = 0;
-    TRY(parse_choice("--format", given.format, format_names, &format));
-    TRY(parse_choice("--sort", given.sort, orders, &order));
-    if (given.limit)
-        TRY(parse_number("--limit", given.limit, 0, UINT32_MAX, &limit));
-    *options = (struct view_options){.out = stdout,
-                                     .format = (enum format)format,
-                                     .limit = given.limit && !limit ? SIZE_MAX : limit,
-                                     .sort = given.sort ? SORT_SELF + order : SORT_DEFAULT,
-                                     .function = given.function,
-                                     .warn = console_finalize_options().notice};
-    return given.group_by ? parse_group_by(&options->group_by) : NULL;
-}
-
 static struct error *check_sort(view_fn *view, enum sort_order order)
 {
-    if (view == view_groups && order == SORT_WAIT)
-        return error_new("--group-by weighs one metric; for the waiting, add --metric wait");
     bool is_flat = view == view_overview || view == view_hotspots || view == view_modules ||
                    view == view_groups;
     if (is_flat || order == SORT_DEFAULT || (view == view_bottom_up && order <= SORT_TOTAL))
         return NULL;
-    return error_new("this view cannot be sorted by %s; hotspots, modules and --group-by can",
-                     given.sort);
+    return error_new(
+        "--sort: this view has an order of its own; sort hotspots, modules or --group-by");
 }
 
 static struct error *choose_view(const struct view_options *options, view_fn **view)
@@ -102,9 +66,9 @@ static struct error *choose_view(const struct view_options *options, view_fn **v
     size_t index;
     TRY(parse_choice("--view", given.view, names, &index));
     *view = given.view ? views[index].print : view_overview;
-    if (given.group_by && *view != view_overview && *view != view_hotspots)
+    if (options->group_by.count && *view != view_overview && *view != view_hotspots)
         return error_new("--group-by makes a table of its own; leave out --view");
-    if (given.group_by)
+    if (options->group_by.count)
         *view = view_groups;
     if (given.function && *view == view_overview && options->format == FORMAT_TEXT)
         *view = view_neighbours;
@@ -116,9 +80,14 @@ static struct error *choose_view(const struct view_options *options, view_fn **v
 
 static struct error *run_report(struct invocation *invocation)
 {
-    struct view_options options;
+    size_t format;
+    TRY(parse_choice("--format", given.format, format_names, &format));
+    struct view_options options = {.out = stdout,
+                                   .format = (enum format)format,
+                                   .function = given.function,
+                                   .warn = console_finalize_options().notice};
+    TRY(rows_read(&options));
     view_fn *view;
-    TRY(parse_options(&options));
     TRY(choose_view(&options, &view));
     AUTO(reading_deinit) struct reading reading = {0};
     TRY(reading_open_merged(&reading, invocation->operands));
@@ -146,7 +115,7 @@ const struct command report_command = {
                 "sonde report r000.sonde --task request --slowest 1%\n"
                 "sonde report r000.sonde --view waits --thread worker\n"
                 "sonde report r000.sonde --functions libc.so.6\n",
-    .options = {report_options, filter_options},
+    .options = {report_options, row_options, filter_options},
     .min_operands = 1,
     .max_operands = UINT_MAX,
     .run = run_report,

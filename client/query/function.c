@@ -3,6 +3,8 @@
 #include "client/query/call_tree.h"
 #include "common/nearest.h"
 
+#define MOST_NEAR 3
+
 enum closeness {
     MATCH_UNTRIED,
     MATCH_NONE,
@@ -18,13 +20,15 @@ struct search {
     const char *module; /* NULL for any */
     GString *bare;
     struct nearest nearest;
-    char *unsampled; /* a match in a binary */
+    GPtrArray *containing; /* a few names that have the typed one in them */
+    char *unsampled;       /* a match in a binary */
 };
 
 static void search_deinit(struct search *search)
 {
     g_free(search->name);
     g_string_free(search->bare, true);
+    g_ptr_array_unref(search->containing);
     g_free(search->unsampled);
 }
 
@@ -85,6 +89,9 @@ static enum closeness closeness(struct search *search, const char *name)
     if (ends_at_scope(bare, strlen(bare), typed) || ends_at_scope(name, length, typed) ||
         ends_at_scope(name, strlen(name), typed))
         return MATCH_INNER_SCOPES;
+    if (search->containing->len < MOST_NEAR && *typed && strcasestr(bare, typed) &&
+        !g_ptr_array_find_with_equal_func(search->containing, bare, g_str_equal, NULL))
+        g_ptr_array_add(search->containing, g_strdup(bare));
     nearest_offer(&search->nearest, bare);
     if (!strchr(typed, ':') && strchr(bare, ':'))
         nearest_offer(&search->nearest, strrchr(bare, ':') + 1);
@@ -154,9 +161,15 @@ static struct error *explain_absence(struct search *search)
     }
     struct error *error = error_new("there is no function '%s' in %s", search->name,
                                     search->module ?: "the binaries that were sampled");
-    return *search->nearest.name
-               ? error_advise(error, "the nearest is %s", search->nearest.name)
-               : error_advise(error, "`sonde report --functions MODULE` lists a module's");
+    g_autoptr(GString) near = g_string_new(search->nearest.name);
+    for (size_t i = 0; i < search->containing->len; i++) {
+        const char *name = search->containing->pdata[i];
+        if (!g_str_equal(name, search->nearest.name))
+            g_string_append_printf(near, "%s%s", near->len ? ", " : "", name);
+    }
+    return near->len ? error_advise(error, "the nearest %s %s",
+                                    strstr(near->str, ", ") ? "are" : "is", near->str)
+                     : error_advise(error, "`sonde report --functions MODULE` lists a module's");
 }
 
 struct error *functions_find(struct functions *functions, const struct query *query,
@@ -164,7 +177,10 @@ struct error *functions_find(struct functions *functions, const struct query *qu
 {
     *functions = (struct functions){0};
     AUTO(search_deinit)
-    struct search search = {.query = query, .name = g_strdup(typed), .bare = g_string_new(NULL)};
+    struct search search = {.query = query,
+                            .name = g_strdup(typed),
+                            .bare = g_string_new(NULL),
+                            .containing = g_ptr_array_new_with_free_func(g_free)};
     search.nearest.typed = search.name;
     char *at = strrchr(search.name, '@');
     VEC_FOREACH(module, &query->profile->modules) {

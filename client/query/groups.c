@@ -9,9 +9,10 @@
 const char *const group_key_names[] = {"host",     "process", "thread", "cpu", "module",
                                        "function", "file",    "line",   NULL};
 
-struct __attribute__((packed)) dealt {
+struct dealt {
     uint32_t node;
-    double weight;
+    float
+        weight; /* there is one for each sample; the owner's exact sum makes up for the rounding */
 };
 
 struct owner {
@@ -65,7 +66,7 @@ static void deal(void *context, const struct sample_part *part)
     struct owner *owner = &dealer->owners.items[id];
     owner->group.self += part->weight;
     if (dealer->keeps_samples)
-        VEC_PUSH(&owner->samples, {part->node, part->weight});
+        VEC_PUSH(&owner->samples, {part->node, (float)part->weight});
 }
 
 /* A call, in few enough bytes for the tree to stay near the processor. */
@@ -126,12 +127,16 @@ static void weigh(struct weigher *weigher, struct owner *owner)
 {
     struct dealt *samples = owner->samples.items;
     struct branch *branches = weigher->branches;
-    for (size_t i = 0; i < owner->samples.count; i++)
+    double rounded = 0;
+    for (size_t i = 0; i < owner->samples.count; i++) {
         samples[i].node = weigher->call_of[samples[i].node];
+        rounded += samples[i].weight;
+    }
+    double scale = rounded > 0 ? owner->group.self / rounded : 0;
     for (size_t i = 0; i < owner->samples.count; i++) {
         if (i + SAMPLES_AHEAD < owner->samples.count)
             __builtin_prefetch(&branches[samples[i + SAMPLES_AHEAD].node]);
-        branches[samples[i].node].total += samples[i].weight;
+        branches[samples[i].node].total += samples[i].weight * scale;
         touch(weigher, samples[i].node);
     }
 

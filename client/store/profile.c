@@ -318,6 +318,14 @@ struct error *profile_load(const struct result *result, struct profile *profile)
     return profile_load_merged(&result, 1, NULL, profile);
 }
 
+struct error *profile_load_journal(const struct result *result, struct cursor journal,
+                                   struct profile *profile)
+{
+    AUTO(tables_deinit) struct tables tables;
+    tables_init(&tables, profile);
+    return read_stream(&tables, result, "streams/0", journal);
+}
+
 void profile_deinit(struct profile *profile)
 {
     VEC_FOREACH(stream, &profile->streams) {

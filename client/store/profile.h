@@ -6,6 +6,7 @@
 #pragma once
 
 #include "client/store/result.h"
+#include "common/cursor.h"
 #include "common/map.h"
 #include "common/vec.h"
 #include "proto/profile.pb-c.h"
@@ -233,6 +234,9 @@ struct sieve {
  */
 MUST_USE struct error *profile_load_merged(const struct result *const *results, size_t count,
                                            const struct sieve *sieve, struct profile *profile);
+/* One stream, from memory instead of from the result. */
+MUST_USE struct error *profile_load_journal(const struct result *result, struct cursor journal,
+                                            struct profile *profile);
 void profile_deinit(struct profile *profile);
 
 static inline const struct result *module_result(const struct profile *profile,

@@ -19,15 +19,20 @@ static _Noreturn void sweep(char *directory, int lifeline)
 
 struct error *temporary_create(struct temporary *temporary)
 {
+    return error_advise(temporary_create_in(temporary, g_get_tmp_dir()),
+                        "set TMPDIR to another place");
+}
+
+struct error *temporary_create_in(struct temporary *temporary, const char *parent)
+{
     *temporary = (struct temporary){0};
     int lifeline[2];
     if (pipe2(lifeline, O_CLOEXEC) < 0)
         return error_errno("cannot create a pipe");
     AUTO_CLOSE int theirs = lifeline[0], ours = lifeline[1];
-    AUTO_FREE char *directory = xasprintf("%s/sonde-XXXXXX", g_get_tmp_dir());
+    AUTO_FREE char *directory = xasprintf("%s/sonde-XXXXXX", parent);
     if (!mkdtemp(directory))
-        return error_advise(error_errno("cannot create a directory in %s", g_get_tmp_dir()),
-                            "set TMPDIR to another place");
+        return error_errno("cannot create a directory in %s", parent);
     pid_t sweeper = fork();
     if (sweeper == 0)
         sweep(directory, theirs);

@@ -12,5 +12,7 @@ struct temporary {
 
 /* Forks, so call it before any thread starts. Call temporary_deinit() even if it fails. */
 MUST_USE struct error *temporary_create(struct temporary *temporary);
+/* The same, in that directory instead of in TMPDIR. */
+MUST_USE struct error *temporary_create_in(struct temporary *temporary, const char *parent);
 /* Returns once the result is gone. */
 void temporary_deinit(struct temporary *temporary);

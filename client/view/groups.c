@@ -72,6 +72,14 @@ static void choose_facts(struct listing *listing, const struct group_keys *keys)
         add_fact(listing, FACT_MODULE);
 }
 
+/* Text has no room for whole paths, and their ends say most. */
+static const char *last_two_parts(const char *path)
+{
+    const char *last = strrchr(path, '/');
+    const char *before = last ? memrchr(path, '/', (size_t)(last - path)) : NULL;
+    return before ? before + 1 : path;
+}
+
 static struct cell cell_of(const struct listing *listing, const struct group *group, enum fact fact)
 {
     const struct query *query = listing->query;
@@ -158,8 +166,12 @@ struct error *view_groups(const struct query *query, const struct view_options *
     for (const struct group *row = groups->rows.items; wide.table.row_count < shown; row++) {
         if (text)
             add_weight_cells(&wide, &groups->selection, row->self, row->total);
-        for (size_t i = 0; i < listing.fact_count; i++)
-            VEC_PUSH(&wide.cells, cell_of(&listing, row, listing.facts[i]));
+        for (size_t i = 0; i < listing.fact_count; i++) {
+            struct cell cell = cell_of(&listing, row, listing.facts[i]);
+            if (text && listing.facts[i] == FACT_FILE)
+                cell.text = last_two_parts(cell.text);
+            VEC_PUSH(&wide.cells, cell);
+        }
         if (!text)
             add_weight_cells(&wide, &groups->selection, row->self, row->total);
         wide_end_row(&wide);

@@ -134,8 +134,17 @@ void text_wrap(FILE *out, const char *text, size_t indent, size_t width)
     fputc('\n', out);
 }
 
+static _Thread_local FILE *imitated;
+
+void terminal_imitate(FILE *model)
+{
+    imitated = model;
+}
+
 struct terminal terminal_of(FILE *out)
 {
+    if (imitated && fileno(out) < 0)
+        out = imitated;
     struct winsize size = {0};
     bool is_terminal = ioctl(fileno(out), TIOCGWINSZ, &size) == 0;
     const char *columns = getenv("COLUMNS"), *no_colour = getenv("NO_COLOR");
@@ -144,6 +153,7 @@ struct terminal terminal_of(FILE *out)
         width = is_terminal ? 80 : WIDTH_UNLIMITED;
     bool interactive = is_terminal && g_strcmp0(getenv("TERM"), "dumb") != 0;
     return (struct terminal){.width = MAX(width, MIN_WIDTH),
+                             .height = size.ws_row,
                              .interactive = interactive,
                              .colour = interactive && !(no_colour && *no_colour)};
 }

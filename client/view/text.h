@@ -31,11 +31,13 @@ void text_wrap(FILE *out, const char *text, size_t indent, size_t width);
 #define WIDTH_UNLIMITED ((size_t)1 << 30)
 
 struct terminal {
-    size_t width;
+    size_t width, height; /* the height is 0 if it is unknown */
     bool interactive, colour;
 };
 
 struct terminal terminal_of(FILE *out);
+/* In this thread, a stream with no descriptor, such as one in memory, now passes for `model`. */
+void terminal_imitate(FILE *model);
 
 static inline const char *terminal_style(const struct terminal *terminal, const char *style)
 {

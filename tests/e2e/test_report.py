@@ -51,6 +51,63 @@ def test_recursion_counts_once_and_inlining_is_marked(result):
     assert result.folded().share("main", *["recurse"] * 6, "spin", "count_[i]") > 0.4
 
 
+def test_callers_and_callees(result):
+    def tree(view, *options):
+        return [(row["depth"], row["function"]) for row in result.rows(view, *options)]
+
+    callers = tree("callers", "--function", "spin")
+    assert {name for depth, name in callers if depth == 1} == {"recurse", "second_phase"}
+    assert tree("callers", "--focus", "^recurse$")[:2] == [(0, "recurse"), (1, "main")]
+    assert tree("callees", "--function", "recurse")[:3] == [
+        (0, "recurse"),
+        (1, "spin"),
+        (2, "count"),
+    ]
+    assert tree("bottom-up")[:2] == [(0, "count"), (1, "spin")]
+    both = result.sonde("report", result.path, "--function", "spin").stdout
+    assert "its callers" in both and "its callees" in both
+
+
+@pytest.mark.parametrize("keys", ["host", "cpu,process", "thread,function", "module,file", "line"])
+def test_groups_add_up(result, keys):
+    rows = result.rows("hotspots", "--group-by", keys)
+    assert self_time(rows) == pytest.approx(result.summary()["cpu_s"], abs=2e-6)
+    assert set(keys.split(",")) <= set(rows[0])
+    assert max(row["total_percent"] for row in rows) < 100.001
+
+
+def test_lines_are_told_apart(result):
+    rows = result.rows("hotspots", "--group-by", "function,line", "--sort", "total")
+    lines = [row["line"] for row in rows if row["function"] == "recurse"]
+    assert len(set(lines)) == len(lines) > 1
+    assert all(row["file"].endswith("phases.c") for row in rows if row["function"] == "count")
+
+
+def test_own_code_is_charged_for_its_libraries(sonde, workload):
+    result = sonde.record("--", workload("borrower.cc", cc="g++"))
+    names = ["shop::work(int)", "shop::work(char const*)", "shop::arrange(unsigned int)"]
+    plain, own = by_function(result.rows()), by_function(result.rows("hotspots", "--own-code"))
+    for name in names:
+        assert plain[name]["self_s"] < plain[name]["total_s"] / 2
+        assert own[name]["self_s"] == pytest.approx(plain[name]["total_s"], abs=1e-6)
+    assert not any("std::" in stack[-1] for stack in result.folded("--own-code"))
+    leaves = {stack[-1] for stack in result.folded("--own-code", "--focus", "^urandom_read")}
+    assert leaves == {names[1]}
+    overloads = result.rows("callers", "--function", "work")
+    assert {row["function"] for row in overloads if row["depth"] == 0} == set(names[:2])
+
+
+def test_too_few_samples_get_a_warning(result):
+    def warning(*options):
+        return result.sonde("report", result.path, "--format", "csv", *options).stderr
+
+    assert warning() == ""
+    assert "record about" in warning("--time", "0-50ms")
+    assert "too few" in result.report("summary", "--time", "0-50ms")["too_few_samples"]
+    assert 3 < result.summary()["share_error_percent"] < 6
+    assert "never_called is in phases, but was never sampled" in warning("--focus", "never_called")
+
+
 def test_filters(result):
     assert result.folded("--thread", "second").share("second_phase") > 0.9
     assert result.folded("--focus", "^rec.rse$").share("recurse") == 1
@@ -78,9 +135,12 @@ def test_functions_lists_those_never_sampled(result):
     assert rows["never_called"]["has_lines"]
 
 
-@pytest.mark.parametrize("view", [[], ["--view", "top-down"], ["--view", "modules"]])
+@pytest.mark.parametrize(
+    "view",
+    ["", "--view top-down", "--view modules", "--view bottom-up", "--group-by thread,function"],
+)
 def test_text_fits_the_width(result, view):
-    text = result.sonde("report", result.path, *view, env={"COLUMNS": "72"}).stdout
+    text = result.sonde("report", result.path, *view.split(), env={"COLUMNS": "72"}).stdout
     assert "phases" in text and "\033" not in text
     assert max(len(line) for line in text.splitlines() if " " in line.strip()[20:]) <= 72
 
@@ -115,6 +175,13 @@ def test_names_from_the_target_stay_text(sonde, workload, tmp_path):
     [
         (["--view", "hot"], "choose from summary"),
         (["--fromat", "csv"], "--format"),
+        (["--function", "never_called"], "never_called is in phases, but was never sampled"),
+        (["--function", "recrse"], "the nearest is recurse"),
+        (["--function", "recurse", "--thread", "second"], "not within these filters"),
+        (["--view", "callers"], "--function"),
+        (["--view", "waits", "--sort", "name"], "--sort"),
+        (["--view", "top-down", "--group-by", "cpu"], "leave out --view"),
+        (["--group-by", "thread,colour"], "choose from host"),
         (["--time", "3-1"], "must be after"),
         (["--time", "5"], "not a range"),
         (["--pid", "me"], "not a whole number"),

@@ -114,6 +114,8 @@ static inline void writer_begin(struct writer *writer, struct result *result, ui
     Pb__Host host = PB__HOST__INIT;
     Pb__Header header = PB__HEADER__INIT;
     header.host = &host;
+    g_autofree char *label = g_strdup_printf("host%u", stream);
+    header.label = bytes_of(label);
     header.engine = "test";
     header.frequency = 1000000 / WRITER_PERIOD_US;
     header.kernel_sampled = kernel_sampled;

@@ -1,9 +1,6 @@
 #include "client/export/export.h"
-#include "client/view/views.h"
-#include "tests/unit/client/scratch.h"
+#include "tests/unit/client/rendering.h"
 #include "tests/unit/client/stream_writer.h"
-
-#include <json.h>
 
 enum {
     MAIN,
@@ -63,23 +60,6 @@ static struct error *view_folded(const struct query *query, const struct view_op
         &(struct export_job){.query = query, .selection = &selection, .out = options->out});
 }
 
-/* The text lasts until the next call. */
-static const char *render(view_fn *view, struct view_options options, struct filter filter)
-{
-    AUTO(profile_deinit) struct profile profile;
-    struct names *names;
-    assert_ok(profile_load(&scratch, &profile));
-    assert_ok(names_load(&scratch, &profile, &(struct finalize_options){0}, &names));
-    static char *text;
-    size_t size;
-    free(text);
-    options.out = open_memstream(&text, &size);
-    assert_ok(view(&(struct query){&profile, names, &filter}, &options));
-    fclose(options.out);
-    names_destroy(names);
-    return text;
-}
-
 #define FOLDED(...) render(view_folded, (struct view_options){0}, (struct filter){__VA_ARGS__})
 #define VIEW(view, ...) render(view, (struct view_options){__VA_ARGS__}, (struct filter){0})
 
@@ -117,21 +97,54 @@ static void each_filter_selects_its_samples(void **state)
                         "app;[unsampled] 2000\napp;main_[j] 8000\n");
 }
 
-static void totals_count_recursion_once(void **state)
+static void csv_has_every_column(void **state)
 {
     write_example();
     assert_string_equal(
-        VIEW(view_hotspots, .format = FORMAT_CSV),
-        "function,module,self_s,self_percent,total_s,total_percent,self_wait_s,wait_s,inlined,"
-        "faults\n"
-        "leaf,jit,0.004000000,40.0000,0.005000000,50.0000,0.000000000,0.000000000,false,50\n"
-        "walk,jit,0.002000000,20.0000,0.006000000,60.0000,0.000000000,0.000000000,false,0\n"
-        "[unsampled],[unsampled],0.002000000,20.0000,0.002000000,20.0000,0.000000000,0.000000000,"
-        "false,0\n"
-        "\"'=a;b\\x0a\"\"\\x1b\\xff\",jit,0.001000000,10.0000,0.001000000,10.0000,0.000000000,0."
-        "000000000,false,0\n"
-        "sys_read,driver,0.001000000,10.0000,0.001000000,10.0000,0.000000000,0.000000000,false,0\n"
-        "main,jit,0.000000000,0.0000,0.006000000,60.0000,0.008000000,0.008000000,false,0\n");
+        VIEW(view_hotspots, .format = FORMAT_CSV, .limit = 2, .sort = SORT_NAME),
+        "function,module,self_s,self_percent,self_error_percent,total_s,total_percent,"
+        "total_error_percent,self_wait_s,wait_s,inlined,faults\n"
+        "\"'=a;b\\x0a\"\"\\x1b\\xff\",jit,0.001000000,10.0000,30.4150,0.001000000,10.0000,30.4150,"
+        "0.000000000,0.000000000,false,0\n"
+        "[unsampled],[unsampled],0.002000000,20.0000,30.9838,0.002000000,20.0000,30.9838,"
+        "0.000000000,0.000000000,false,0\n");
+}
+
+#define TREE "depth function self_s total_s"
+
+static void totals_count_recursion_once(void **state)
+{
+    write_example();
+    const char *keys = "function self_s total_s wait_s faults";
+    assert_string_equal(ROWS(view_hotspots, keys, .limit = 2), "leaf 4 5 0 50, walk 2 6 0 0");
+    assert_string_equal(ROWS(view_hotspots, keys, .limit = 2, .sort = SORT_TOTAL),
+                        "walk 2 6 0 0, main 0 6 8 0");
+    assert_string_equal(ROWS(view_hotspots, keys, .limit = 1, .sort = SORT_WAIT), "main 0 6 8 0");
+    assert_string_equal(ROWS(view_callers, TREE, .function = "walk"),
+                        "0 walk 2 6, 1 main 2 4, 1 [truncated] 0 2");
+    assert_string_equal(ROWS(view_callees, TREE, .function = "walk"), "0 walk 2 6, 1 leaf 4 4");
+    assert_string_equal(ROWS(view_bottom_up, TREE, .limit = 2), "0 leaf 4 5, 1 walk 4 4");
+}
+
+static struct group_keys keys_of(enum group_key first, enum group_key second)
+{
+    struct group_keys keys = {0};
+    group_keys_add(&keys, first);
+    group_keys_add(&keys, second);
+    return keys;
+}
+
+static void groups_follow_their_keys(void **state)
+{
+    write_example();
+    assert_string_equal(ROWS(view_groups, "cpu self_s", .group_by = keys_of(KEY_CPU, KEY_CPU)),
+                        "0 7, - 2, 1 1");
+    assert_string_equal(
+        ROWS(view_groups, "pid thread self_s", .group_by = keys_of(KEY_PROCESS, KEY_THREAD)),
+        "10 first 6, 10 second 2, 20 tool 2");
+    assert_string_equal(ROWS(view_groups, "process module self_s total_s",
+                             .group_by = keys_of(KEY_PROCESS, KEY_MODULE), .sort = SORT_NAME),
+                        "app [unsampled] 2 2, app driver 1 1, app jit 5 6, tool jit 2 2");
 }
 
 static void a_limited_tree_keeps_its_heaviest_calls(void **state)
@@ -139,10 +152,10 @@ static void a_limited_tree_keeps_its_heaviest_calls(void **state)
     write_example();
     setenv("COLUMNS", "80", true);
     assert_string_equal(VIEW(view_top_down, .limit = 3),
-                        "Self s      %  Total s      %  Wait s  faults  Module  Function\n"
-                        " 0.000   0.0%    0.006  60.0%   0.008      50  jit     main\n"
-                        " 0.002  20.0%    0.004  40.0%   0.000       0  jit       walk\n"
-                        " 0.000   0.0%    0.002  20.0%   0.000       0          [truncated]\n"
+                        "Self s      %  Total s      %   +/-  Wait s  faults  Module  Function\n"
+                        " 0.000   0.0%    0.006  60.0%  28.7   0.008      50  jit     main\n"
+                        " 0.002  20.0%    0.004  40.0%  28.7   0.000       0  jit       walk\n"
+                        " 0.000   0.0%    0.002  20.0%  31.0   0.000       0          [truncated]\n"
                         "(9 more; see --limit)\n");
 }
 
@@ -227,7 +240,8 @@ static void write_extremes(void)
 
 static void extreme_numbers_still_give_sound_output(void **state)
 {
-    view_fn *const views[] = {view_summary, view_hotspots, view_top_down, view_modules};
+    view_fn *const views[] = {view_summary, view_hotspots,  view_top_down,
+                              view_modules, view_bottom_up, view_concurrency};
     for (int round = 0; round < 100; round++) {
         write_extremes();
         for (size_t i = 0; i < COUNT_OF(views); i++) {
@@ -245,7 +259,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(folded_stacks_are_merged_and_harmless),
         scratch_test(each_filter_selects_its_samples),
+        scratch_test(csv_has_every_column),
         scratch_test(totals_count_recursion_once),
+        scratch_test(groups_follow_their_keys),
         scratch_test(a_limited_tree_keeps_its_heaviest_calls),
         scratch_test(every_table_adds_up_to_the_summary),
         scratch_test(a_deep_tree_fits_the_terminal),
