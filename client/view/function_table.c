@@ -2,8 +2,11 @@
 
 #include "client/query/function.h"
 #include "client/query/sampling.h"
+#include "client/view/text.h"
 
 #include <inttypes.h>
+
+#define ROOMY_WIDTH 100
 
 void add_weight_columns(struct wide_table *wide, const struct selection *selection, bool by_total)
 {
@@ -59,13 +62,18 @@ static void begin_functions(struct wide_table *wide, const struct query *query,
                             const struct view_options *options, const struct selection *selection,
                             enum layout_of_rows layout)
 {
-    static const char *const titles[] = {"Function", "Function", "Function, and its callers",
-                                         "Function, and its callers", "Function, and its callees"};
+    static const char *const titles[] = {"Function", "Function", "Function and callers",
+                                         "Function and callers", "Function and callees"};
     bool by_self = layout == LAYOUT_FLAT || layout == LAYOUT_BOTTOM_UP;
     VEC_PUSH(&wide->columns, {layout == LAYOUT_FLAT ? NULL : "depth", NULL, COLUMN_COUNT});
     VEC_PUSH(&wide->columns, {"function", titles[layout], COLUMN_FUNCTION});
     VEC_PUSH(&wide->columns, {"module", NULL, COLUMN_TEXT});
-    add_weight_columns(wide, selection, !by_self || options->sort == SORT_TOTAL);
+    bool by_total = !by_self || options->sort == SORT_TOTAL;
+    size_t self = wide->columns.count;
+    add_weight_columns(wide, selection, by_total);
+    /* A tree needs the room more than the second weight does, whose share is still there. */
+    if (layout != LAYOUT_FLAT && terminal_of(options->out).width < ROOMY_WIDTH)
+        wide->columns.items[by_total ? self : (self + wide->columns.count) / 2].title = NULL;
     add_wait_columns(wide, query, selection);
     VEC_PUSH(&wide->columns, {"inlined", NULL, COLUMN_FLAG});
     if (layout <= LAYOUT_TOP_DOWN)

@@ -107,10 +107,9 @@ static const char *format_row(const struct layout *layout, const struct table *t
         g_string_append(line, text);
         append_spaces(line, padding - before + GAP);
     }
-    if (layout->function && cells)
-        append_function(line, layout, &cells[layout->function - table->columns]);
-    else if (layout->function)
-        g_string_append(line, layout->function->title);
+    if (layout->function)
+        append_function(line, layout, cells ? &cells[layout->function - table->columns]
+                                            : &(struct cell){.text = layout->function->title});
     return g_strchomp(line->str);
 }
 

@@ -65,7 +65,7 @@ def test_callers_and_callees(result):
     ]
     assert tree("bottom-up")[:2] == [(0, "count"), (1, "spin")]
     both = result.sonde("report", result.path, "--function", "spin").stdout
-    assert "its callers" in both and "its callees" in both
+    assert "and callers" in both and "and callees" in both
 
 
 @pytest.mark.parametrize("keys", ["host", "cpu,process", "thread,function", "module,file", "line"])
@@ -91,8 +91,8 @@ def test_own_code_is_charged_for_its_libraries(sonde, workload):
         assert plain[name]["self_s"] < plain[name]["total_s"] / 2
         assert own[name]["self_s"] == pytest.approx(plain[name]["total_s"], abs=1e-6)
     assert not any("std::" in stack[-1] for stack in result.folded("--own-code"))
-    leaves = {stack[-1] for stack in result.folded("--own-code", "--focus", "^urandom_read")}
-    assert leaves == {names[1]}
+    in_kernel = result.rows("hotspots", "--own-code", "--module", "[kernel]")
+    assert in_kernel[0]["function"] == names[1] and in_kernel[0]["self_percent"] > 50
     overloads = result.rows("callers", "--function", "work")
     assert {row["function"] for row in overloads if row["depth"] == 0} == set(names[:2])
 

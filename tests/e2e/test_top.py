@@ -19,7 +19,7 @@ def busy(workload, spawn):
 
 
 def live_results(sonde):
-    return [*sonde.directory.glob("**/sonde-*/result")]
+    return [*sonde.directory.glob("sonde-*"), *sonde.cache.glob("sonde/sonde-*")]
 
 
 @contextlib.contextmanager
@@ -69,13 +69,13 @@ def test_the_past_is_forgotten_with_its_samples_and_binaries(sonde, workload):
     with sonde.start("top", *options, "--", "sh", "-c", script) as top:
 
         def is_archived(program):
-            files = [file for result in live_results(sonde) for file in result.glob("files/*")]
+            files = [file for result in live_results(sonde) for file in result.glob("result/files/*")]
             with contextlib.suppress(FileNotFoundError):
                 return any(file.read_bytes() == program.read_bytes() for file in files)
 
         wait_until(lambda: is_archived(split), "the second program")
         wait_until(lambda: is_archived(workload("phases.c")) is False, "the first to be dropped")
-        journal = live_results(sonde)[0] / "streams" / "0"
+        journal = live_results(sonde)[0] / "result" / "streams" / "0"
         wait_until(lambda: journal.stat().st_size == 0, "the journal to be emptied")
         top.terminate()
         tables = top.communicate(timeout=30)[1].split("From ")

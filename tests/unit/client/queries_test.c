@@ -255,7 +255,7 @@ static void streams_are_merged_or_taken_by_host(void **state)
     for (uint32_t stream = 0; stream < 2; stream++) {
         struct writer writer;
         begin(&writer, stream, (const char *[]){"work", NULL});
-        for (uint64_t ms = 1; ms <= 1000 >> stream; ms++)
+        for (uint64_t ms = 1; ms <= 1000U >> stream; ms++)
             writer_sample(&writer, (struct row){.time_us = ms * 1000, STACK(0)});
         writer.batch.n_notices = stream;
         writer.batch.notices = (char *[]){"short of memory"};

@@ -150,7 +150,7 @@ static void groups_follow_their_keys(void **state)
 static void a_limited_tree_keeps_its_heaviest_calls(void **state)
 {
     write_example();
-    setenv("COLUMNS", "80", true);
+    setenv("COLUMNS", "100", true);
     assert_string_equal(VIEW(view_top_down, .limit = 3),
                         "Self s      %  Total s      %   +/-  Wait s  faults  Module  Function\n"
                         " 0.000   0.0%    0.006  60.0%  28.7   0.008      50  jit     main\n"
