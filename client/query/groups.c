@@ -123,37 +123,51 @@ static void touch(struct weigher *weigher, uint32_t call)
     }
 }
 
-static void weigh(struct weigher *weigher, struct owner *owner)
+static void place_samples(struct weigher *weigher, struct owner *owner)
 {
     struct dealt *samples = owner->samples.items;
-    struct branch *branches = weigher->branches;
+    size_t count = owner->samples.count, calls = weigher->groups->tree.calls.count;
     double rounded = 0;
-    for (size_t i = 0; i < owner->samples.count; i++) {
+    for (size_t i = 0; i < count; i++) {
         samples[i].node = weigher->call_of[samples[i].node];
         rounded += samples[i].weight;
     }
     double scale = rounded > 0 ? owner->group.self / rounded : 0;
-    for (size_t i = 0; i < owner->samples.count; i++) {
-        if (i + SAMPLES_AHEAD < owner->samples.count)
-            __builtin_prefetch(&branches[samples[i + SAMPLES_AHEAD].node]);
-        branches[samples[i].node].total += samples[i].weight * scale;
+    for (size_t i = 0; i < count; i++)
+        weigher->branches[samples[i].node].total += samples[i].weight * scale;
+    /* With this many samples, a sweep of the whole tree is quicker than finding their part. */
+    bool is_dense = count > calls / 8;
+    for (uint32_t call = 1; is_dense && call < calls; call++)
+        VEC_PUSH(&weigher->touched, call);
+    for (size_t i = 0; !is_dense && i < count; i++)
         touch(weigher, samples[i].node);
-    }
+}
 
+static struct group *row_for(struct weigher *weigher, const struct owner *owner, size_t first_row,
+                             uint32_t frame)
+{
     __auto_type rows = &weigher->groups->rows;
-    size_t first_row = rows->count;
+    if (weigher->row_of[frame] <= first_row) {
+        VEC_PUSH(rows, {owner->group.thread, owner->group.cpu, frame, 0, 0});
+        weigher->row_of[frame] = rows->count;
+    }
+    return &rows->items[weigher->row_of[frame] - 1];
+}
+
+static void weigh(struct weigher *weigher, struct owner *owner)
+{
+    place_samples(weigher, owner);
+    struct branch *branches = weigher->branches;
+    size_t first_row = weigher->groups->rows.count;
     VEC_FOREACH(call, &weigher->touched) {
-        uint32_t frame = branches[*call].frame;
-        if (weigher->row_of[frame] <= first_row) {
-            VEC_PUSH(rows, {owner->group.thread, owner->group.cpu, frame, 0, 0});
-            weigher->row_of[frame] = rows->count;
-        }
-        rows->items[weigher->row_of[frame] - 1].self += branches[*call].total;
+        if (branches[*call].total > 0)
+            row_for(weigher, owner, first_row, branches[*call].frame)->self +=
+                branches[*call].total;
     }
     while (weigher->touched.count) {
         struct branch *branch = &branches[weigher->touched.items[--weigher->touched.count]];
-        if (branch->outermost)
-            rows->items[weigher->row_of[branch->frame] - 1].total += branch->total;
+        if (branch->outermost && branch->total > 0)
+            row_for(weigher, owner, first_row, branch->frame)->total += branch->total;
         branches[branch->parent].total += branch->total;
         branch->total = 0;
         branch->touched = false;

@@ -164,18 +164,28 @@ uint32_t tables_location(struct tables *tables, uint32_t module, uint64_t offset
     return (uint32_t)slot->number - 1;
 }
 
+static uint32_t add_node(struct tables *tables, uint32_t parent, uint32_t location)
+{
+    __auto_type nodes = &tables->profile->nodes;
+    VEC_PUSH(nodes, {.parent = parent,
+                     .location = location,
+                     .depth = nodes->items[parent].depth + 1,
+                     .end = nodes->items[parent].end});
+    tables_allow(tables, LIMIT_NODES, nodes->count);
+    return (uint32_t)nodes->count - 1;
+}
+
+/* Most nodes are made straight after their parent. Those are found there, and spare the map. */
 uint32_t tables_node(struct tables *tables, uint32_t parent, uint32_t location)
 {
     __auto_type nodes = &tables->profile->nodes;
+    if (parent + 1 == nodes->count)
+        return add_node(tables, parent, location);
+    const struct node *next = &nodes->items[parent + 1];
+    if (next->depth && next->parent == parent && next->location == location)
+        return parent + 1;
     struct map_slot *slot = map_put(&tables->nodes, (uint64_t)parent << 32 | location);
-    if (!slot->number) {
-        slot->number = nodes->count;
-        VEC_PUSH(nodes, {.parent = parent,
-                         .location = location,
-                         .depth = nodes->items[parent].depth + 1,
-                         .end = nodes->items[parent].end});
-        tables_allow(tables, LIMIT_NODES, nodes->count);
-    }
+    slot->number = slot->number ?: add_node(tables, parent, location);
     return (uint32_t)slot->number;
 }
 

@@ -15,9 +15,24 @@ static bool holds_text(enum column_type type)
     return type == COLUMN_TEXT || type == COLUMN_FUNCTION || type == COLUMN_NOTE;
 }
 
+/* GLib's own appending would take a third of the time of a large table. */
+static inline void append(GString *line, const char *bytes, size_t size)
+{
+    if (line->len + size >= line->allocated_len) {
+        g_string_append_len(line, bytes, (gssize)size);
+        return;
+    }
+    memcpy(line->str + line->len, bytes, size);
+    line->str[line->len += size] = 0;
+}
+
 static void append_string(GString *line, enum format format, const char *text)
 {
-    g_autofree char *safe = text_safe(text);
+    const char *end = text;
+    while (*end >= ' ' && *end <= '~')
+        end++;
+    g_autofree char *copy = *end ? text_safe(text) : NULL;
+    const char *safe = copy ?: text;
     bool json = format == FORMAT_JSON, quoted = json || strpbrk(safe, "\",;");
     if (quoted)
         g_string_append_c(line, '"');
@@ -26,7 +41,7 @@ static void append_string(GString *line, enum format format, const char *text)
         g_string_append_c(line, '\'');
     for (const char *at = safe; *at;) {
         size_t plain = strcspn(at, json ? "\"\\" : "\"");
-        g_string_append_len(line, at, (gssize)plain);
+        append(line, at, plain);
         at += plain;
         if (*at) {
             g_string_append_c(line, json ? '\\' : '"');
@@ -46,7 +61,7 @@ void append_digits(GString *line, uint64_t number, size_t places)
             *--at = '.';
         *--at = (char)('0' + number % 10);
     }
-    g_string_append_len(line, at, digits + sizeof(digits) - at);
+    append(line, at, (size_t)(digits + sizeof(digits) - at));
 }
 
 static void append_cell(GString *line, enum format format, enum column_type type, struct cell cell)
@@ -83,15 +98,18 @@ static void write_row(struct table *table, const struct cell *cells)
     GString *line = g_string_assign(table->line, !json              ? ""
                                                  : table->row_count ? ",\n  {"
                                                                     : "\n  {");
-    const char *separator = "";
+    size_t separator = 0;
     for (size_t i = 0; i < table->column_count; i++) {
         const struct column *column = &table->columns[i];
         if (!column->key)
             continue;
-        g_string_append(line, separator);
-        separator = json ? ", " : ",";
-        if (json)
-            g_string_append(g_string_append(g_string_append_c(line, '"'), column->key), "\": ");
+        append(line, ", ", separator);
+        separator = json ? 2 : 1;
+        if (json) {
+            append(line, "\"", 1);
+            append(line, column->key, strlen(column->key));
+            append(line, "\": ", 3);
+        }
         if (cells)
             append_cell(line, table->format, column->type, cells[i]);
         else

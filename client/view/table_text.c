@@ -108,8 +108,9 @@ static const char *format_row(const struct layout *layout, const struct table *t
         append_spaces(line, padding - before + GAP);
     }
     if (layout->function)
-        append_function(line, layout, cells ? &cells[layout->function - table->columns]
-                                            : &(struct cell){.text = layout->function->title});
+        append_function(line, layout,
+                        cells ? &cells[layout->function - table->columns]
+                              : &(struct cell){.text = layout->function->title});
     return g_strchomp(line->str);
 }
 

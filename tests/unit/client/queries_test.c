@@ -79,7 +79,8 @@ static struct truth write_random_stacks(void)
     begin(&writer, 0, (const char *[]){"0", "1", "2", "3", "4", "5", NULL});
     for (uint64_t i = 0; i < SAMPLES; i++) {
         uint32_t frames[DEEPEST];
-        struct row row = {.thread = random_below(THREADS),
+        struct row row = {.thread = i % 10 ? random_below(THREADS - 1)
+                                           : THREADS - 1, /* has few samples */
                           .time_us = i * 1000,
                           .frames = frames,
                           .depth = 1 + random_below(DEEPEST)};
