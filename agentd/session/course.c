@@ -233,8 +233,8 @@ static void take_batch(struct session *session)
 {
     uint64_t now = now_ns();
     bool closes = now >= session->seam_ns || (session->keep_ns && spool_wants_seam(session->spool));
-    if (closes && session->keep_ns)
-        session->seam_ns = now + MIN(session->keep_ns / SEGMENTS_IN_WINDOW, LONGEST_SEGMENT_NS);
+    if (closes && session->segment_ns)
+        session->seam_ns = now + MIN(session->segment_ns, LONGEST_SEGMENT_NS);
     else if (closes)
         session->seam_ns = UINT64_MAX;
     pipeline_tick(session->pipeline, closes);
@@ -303,7 +303,8 @@ void course_begin(struct session *session, const Pb__Start *start)
     session->phase = PHASE_SAMPLING;
     session->kill = start->kill;
     session->keep_ns = start->keep_us * NS_PER_US;
-    session->seam_ns = session->keep_ns ? 0 : UINT64_MAX;
+    session->segment_ns = session->keep_ns / SEGMENTS_IN_WINDOW ?: start->segment_us * NS_PER_US;
+    session->seam_ns = session->segment_ns ? 0 : UINT64_MAX;
     watch_signals(session);
     event_base_update_cache_time(session->base);
     if (session->pipeline) {

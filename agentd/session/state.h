@@ -57,6 +57,7 @@ struct session {
     struct control control;
 
     uint64_t keep_ns, seam_ns; /* a flight recording's window, and when its segment ends */
+    uint64_t segment_ns;       /* 0: segments end only at the encoder's limits */
     struct triggers triggers;
     bool triggered, diverted, warned;
 

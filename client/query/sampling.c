@@ -29,8 +29,13 @@ static double round_up(double value)
 
 char *sampling_shortfall(const struct query *query, const struct selection *selection)
 {
-    if (selection->grain <= 0 || selection->samples >= FEW_SAMPLES)
+    const Pb__Header *header = first_stream(query)->header;
+    if (selection->last_metric == METRIC_WAIT || selection->samples >= FEW_SAMPLES)
         return NULL;
+    if (selection->grain <= 0)
+        return selection->total > 0 && header->frequency
+                   ? g_strdup("too few to rely on; record for longer, or raise -F")
+                   : NULL;
     GString *text = g_string_new(NULL);
     g_string_printf(text,
                     "too few to rely on, as a share can be off by %.0f points; for 5 points, ",
@@ -39,7 +44,6 @@ char *sampling_shortfall(const struct query *query, const struct selection *sele
     struct steps window = steps_of(query, 1);
     double seconds = (double)MAX(window.end_us - window.begin_us, 1000) / 1e6;
     g_string_append_printf(text, "record about %.10g s of this work", round_up(seconds * factor));
-    const Pb__Header *header = first_stream(query)->header;
     double frequency = round_up(MAX(header->frequency, 1) * factor);
     if (!selection->in_seconds)
         g_string_append(text, ", or lower --period");

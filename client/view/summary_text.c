@@ -190,15 +190,12 @@ static void print_samples(struct page *page, const struct summary *summary)
     bool mostly_sampled =
         summary->kernel_s <= summary->cpu_s / 2 &&
         summary->threads.active.blocked_s + summary->threads.idle_s <= summary->cpu_s;
-    bool too_few =
-        mostly_sampled && summary->header->frequency && (summary->shortfall || !summary->samples);
+    bool too_few = mostly_sampled && summary->shortfall;
     if (summary->shortfall)
         SAY(page, "; %s%s", mostly_sampled ? "" : "for the split of the CPU time, ",
             summary->shortfall);
     else if (!isnan(summary->share_error))
         SAY(page, "; shares are within %.2g points", 100 * summary->share_error);
-    else if (too_few)
-        SAY(page, "; too few to rely on: record for longer, or raise -F");
     end_line(page, "Samples", too_few);
 
     const struct loss *losses = summary->losses.items;

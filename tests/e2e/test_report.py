@@ -102,8 +102,8 @@ def test_too_few_samples_get_a_warning(result):
         return result.sonde("report", result.path, "--format", "csv", *options).stderr
 
     assert warning() == ""
-    assert "record about" in warning("--time", "0-50ms")
-    assert "too few" in result.report("summary", "--time", "0-50ms")["too_few_samples"]
+    assert "record about" in warning("--time", "200ms-290ms")
+    assert "too few" in result.report("summary", "--time", "200ms-290ms")["too_few_samples"]
     assert 3 < result.summary()["share_error_percent"] < 6
     assert "never_called is in phases, but was never sampled" in warning("--focus", "never_called")
 
