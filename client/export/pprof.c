@@ -3,6 +3,7 @@
 #include "common/clock.h"
 
 #define MAX_INTERVALS 100000
+#define QUEUE_SIZE 64
 
 struct thread_place {
     uint32_t first; /* the first thread with the same host and process name */
@@ -17,6 +18,9 @@ struct tally {
     uint32_t *last_row; /* by node, plus 1: it is nearly always the one that is needed next */
     VEC(struct pprof_row) rows;
     struct map intervals;
+    /* Samples lead to rows at random, so the memory for several is asked for at once. */
+    struct pprof_row queue[QUEUE_SIZE];
+    size_t queued;
 };
 
 static void tally_deinit(struct tally *tally)
@@ -46,36 +50,62 @@ static void place_threads(struct tally *tally)
     }
 }
 
-static struct pprof_row *row_for(struct tally *tally, struct pprof_row wanted)
+static struct pprof_row *row_for(struct tally *tally, const struct pprof_row *wanted)
 {
-    uint32_t *last = &tally->last_row[wanted.node];
-    if (!*last || tally->rows.items[*last - 1].thread != wanted.thread ||
-        tally->rows.items[*last - 1].interval != wanted.interval) {
-        uint64_t interval = map_id(&tally->intervals, wanted.interval);
-        uint64_t group = map_id(&tally->groups, interval << 32 | wanted.thread);
-        *last = (uint32_t)map_id(&tally->row_ids, group << 32 | wanted.node) + 1;
+    uint32_t *last = &tally->last_row[wanted->node];
+    if (!*last || tally->rows.items[*last - 1].thread != wanted->thread ||
+        tally->rows.items[*last - 1].interval != wanted->interval) {
+        uint64_t interval = map_id(&tally->intervals, wanted->interval);
+        uint64_t group = map_id(&tally->groups, interval << 32 | wanted->thread);
+        *last = (uint32_t)map_id(&tally->row_ids, group << 32 | wanted->node) + 1;
         if (*last > tally->rows.count)
-            VEC_PUSH(&tally->rows, wanted);
+            VEC_PUSH(&tally->rows, {wanted->interval, wanted->thread, wanted->node, {0}});
     }
     return &tally->rows.items[*last - 1];
+}
+
+static void drain_queue(struct tally *tally)
+{
+    const struct pprof_row *end = tally->queue + tally->queued;
+    for (const struct pprof_row *each = tally->queue; each < end; each++) {
+        if (tally->last_row[each->node])
+            __builtin_prefetch(&tally->rows.items[tally->last_row[each->node] - 1].node);
+    }
+    for (const struct pprof_row *each = tally->queue; each < end; each++) {
+        struct pprof_row *row = row_for(tally, each);
+        for (size_t i = 0; i < PPROF_VALUES; i++)
+            row->values[i] += each->values[i];
+    }
+    tally->queued = 0;
+}
+
+static void enqueue(struct tally *tally, const struct sample_part *part, uint64_t interval,
+                    double weight)
+{
+    __builtin_prefetch(&tally->last_row[part->node]);
+    tally->queue[tally->queued++] =
+        (struct pprof_row){interval,
+                           tally->threads[part->sample->thread].first,
+                           part->node,
+                           {part->cause ? 0 : weight, part->cause ? weight : 0}};
+    if (tally->queued == QUEUE_SIZE)
+        drain_queue(tally);
 }
 
 static void add_part(void *context, const struct sample_part *part)
 {
     struct tally *tally = context;
-    const struct thread_place *thread = &tally->threads[part->sample->thread];
-    struct pprof_row row = {.thread = thread->first, .node = part->node};
     if (!tally->interval_us) {
-        row_for(tally, row)->values[part->cause != NULL] += part->weight;
+        enqueue(tally, part, 0, part->weight);
         return;
     }
-    uint64_t at_us = thread->start_unix_us + part->begin_us, length_us = MAX(part->length_us, 1);
-    for (uint64_t end_us = at_us + length_us;
-         at_us < end_us && tally->intervals.count <= MAX_INTERVALS;) {
-        row.interval = at_us / tally->interval_us;
-        uint64_t next_us = MIN(end_us, (row.interval + 1) * tally->interval_us);
-        row_for(tally, row)->values[part->cause != NULL] +=
-            part->weight * (double)(next_us - at_us) / (double)length_us;
+    uint64_t at_us = tally->threads[part->sample->thread].start_unix_us + part->begin_us;
+    uint64_t length_us = MAX(part->length_us, 1), end_us = at_us + length_us;
+    while (at_us < end_us && tally->intervals.count <= MAX_INTERVALS) {
+        uint64_t interval = at_us / tally->interval_us;
+        uint64_t next_us = MIN(end_us, (interval + 1) * tally->interval_us);
+        enqueue(tally, part, interval,
+                part->weight * (double)(next_us - at_us) / (double)length_us);
         at_us = next_us;
     }
 }
@@ -99,6 +129,7 @@ static struct error *tally_init(struct tally *tally, const struct export_job *jo
                    tally);
     if (in_seconds)
         selection_each(job->query, METRIC_WAIT, add_part, tally);
+    drain_queue(tally);
     if (tally->intervals.count > MAX_INTERVALS)
         return error_new("that makes more than %d files; give a longer --interval", MAX_INTERVALS);
     /* Neighbouring nodes share callers, so this order is quicker to walk and packs smaller. */

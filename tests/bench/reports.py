@@ -43,6 +43,18 @@ COMMANDS = {
     "report RESULT --view locks": None,
     "export RESULT --format folded": None,
 }
+COMMANDS = [
+    "report",
+    "report --view summary --format json",
+    "report --view hotspots --format csv",
+    "report --view top-down",
+    "report --view hotspots --time 10-50 --focus Handler<1",
+    "export --format folded",
+    "export --format pprof",
+    "export --format svg",
+    "export --format csv",
+    "export --format json",
+]
 
 
 def spell(command, results, function):
