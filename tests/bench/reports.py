@@ -42,19 +42,11 @@ COMMANDS = {
     "report RESULT --view threads": None,
     "report RESULT --view locks": None,
     "export RESULT --format folded": None,
+    "export RESULT --format pprof": None,
+    "export RESULT --format svg": None,
+    "export RESULT --format csv": None,
+    "export RESULT --format json": None,
 }
-COMMANDS = [
-    "report",
-    "report --view summary --format json",
-    "report --view hotspots --format csv",
-    "report --view top-down",
-    "report --view hotspots --time 10-50 --focus Handler<1",
-    "export --format folded",
-    "export --format pprof",
-    "export --format svg",
-    "export --format csv",
-    "export --format json",
-]
 
 
 def spell(command, results, function):

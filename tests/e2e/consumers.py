@@ -14,6 +14,7 @@ import tempfile
 import xml.etree.ElementTree as ElementTree
 
 from driver import Folded
+from machine import wait_until
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -86,14 +87,20 @@ def firefox_profiler(node, package, path):
         environment = {"PROFILER_CLI_SESSION_DIR": sessions, "HOME": sessions}
 
         def run(*words):
-            command = [node, package / "dist" / "profiler-cli.js", *words]
-            done = subprocess.run(command, env=environment, capture_output=True, text=True)
-            assert done.returncode == 0, done.stdout + done.stderr
-            return done.stdout
+            command = [node, package / "dist" / "profiler-cli.js", *words, "--session", "test"]
+            return subprocess.run(command, env=environment, capture_output=True, text=True)
 
-        run("load", path)
+        def ask(*words):
+            answer = run(*words, "--json")
+            assert answer.returncode == 0, answer.stdout + answer.stderr
+            return json.loads(answer.stdout)
+
         try:
-            yield lambda *words: json.loads(run(*words, "--json"))
+            # It gives its daemon half a second, and on a busy machine that is still starting.
+            loading = run("load", path)
+            assert loading.returncode == 0 or "still starting" in loading.stderr, loading.stderr
+            wait_until(lambda: run("thread", "list").returncode == 0, "the profile to load")
+            yield ask
         finally:
             run("stop")
 
@@ -135,8 +142,9 @@ def trace(path):
 
 SAVE_FROM_SPEEDSCOPE = """
 const done = arguments[0];
-URL.createObjectURL = (blob) => (blob.text().then(done), "javascript:");
-setInterval(() => dispatchEvent(new KeyboardEvent("keydown", {key: "s", ctrlKey: true})), 50);
+URL.createObjectURL = (blob) => (clearInterval(timer), blob.text().then(done), "javascript:");
+const press = () => dispatchEvent(new KeyboardEvent("keydown", {key: "s", ctrlKey: true}));
+const timer = setInterval(press, 50);
 """
 
 
@@ -145,7 +153,8 @@ def speedscope(browser, package, path):
     loader = path.with_name(f"{path.name}.js")
     content = subprocess.check_output(["base64", "-w0", path], text=True)
     loader.write_text(f"speedscope.loadFileFromBase64({json.dumps(path.name)}, '{content}')")
-    browser.open(package / "dist" / "release" / "index.html", f"localProfilePath={loader}")
+    page = package / "dist" / "release" / "index.html"
+    browser.open(page, f"localProfilePath={loader}", size=(320, 200))  # it draws with no GPU
     saved = json.loads(browser.driver.execute_async_script(SAVE_FROM_SPEEDSCOPE))
     names = [frame["name"] for frame in saved["shared"]["frames"]]
     return added_up(

@@ -15,6 +15,7 @@ from browser import chromium
 from driver import Sonde
 
 FORMATS = ["pprof", "firefox", "trace", "folded", "svg", "csv", "json"]
+SERVER = "the thread that serves"
 SECRET = "hunter2"
 ODD_NAME = b'=1+1<script>&"\\ \x1b[31m\xff\xef\xbf\xbf;'
 ODD_SHOWN = '=1+1<script>&"\\ \\x1b[31m\\xff'
@@ -123,27 +124,39 @@ def test_the_firefox_profiler_reads_it(result, export, conda, npm):
         threads = {each["name"]: each for each in ask("thread", "list")["threads"]}
         handles = ",".join(each["threadHandle"] for each in threads.values())
         listed = ask("thread", "functions", "--thread", handles, "--limit", "10000")["functions"]
-        markers = ask("thread", "markers", "--thread", threads["scenes"]["threadHandle"])
+        markers = ask("thread", "markers", "--thread", threads[SERVER]["threadHandle"])
     assert {"phases", "second"} <= set(threads)
     shown = consumers.added_up(([each["name"]], each["selfSamples"] / 1000) for each in listed)
     assert_same(shown, consumers.by_leaf(consumers.folded(export("folded", "--metric", "wall"))))
     assert "phases!count" in [each["nameWithLibrary"] for each in listed]
-    assert {each["markerName"]: each["count"] for each in markers["byType"]}["request"] == 20
+    counts = {each["markerName"]: each["count"] for each in markers["byType"]}
+    assert counts["request"] == 20
+    assert b'"serving"' in path.read_bytes()
 
 
-def test_speedscope_reads_traces_pprof_and_folded_stacks(export, npm):
-    package, expected = npm("speedscope"), consumers.folded(export("folded"))
+def test_speedscope_reads_traces_pprof_and_folded_stacks(result, export, npm):
+    package, folded = npm("speedscope"), result.folded()
+
+    def expected(choose):
+        return consumers.added_up((choose(stack), us / 1e6) for stack, us in folded.items())
+
+    def read(format, scale):
+        stacks = consumers.speedscope(browser, package, export(format))
+        return consumers.added_up((stack, weight * scale) for stack, weight in stacks.items())
+
     with chromium() as browser:
-        for format, scale, first in ("trace", 1e-6, 0), ("pprof", 1e-9, 0), ("folded", 1e-6, 1):
-            stacks = consumers.speedscope(browser, package, export(format))
-            shown = ((map(consumers.plain, s[first:]), w * scale) for s, w in stacks.items())
-            assert_same(consumers.added_up(shown), expected)
+        assert_same(read("folded", 1e-6), expected(tuple))
+        assert_same(read("trace", 1e-6), expected(lambda stack: map(consumers.plain, stack[1:])))
+        # Of a pprof location, it shows only the real function.
+        real = expected(lambda stack: [consumers.plain(f) for f in stack[1:] if "_[i]" not in f])
+        assert_same(read("pprof", 1e-9), real)
 
 
 def test_a_trace_has_tasks_and_keeps_to_the_clock(result, export):
     events = json.loads(export("trace", "--metric", "wall").read_text())["traceEvents"]
     edges = [event["ph"] for event in events if event["name"] == "request" and "cat" in event]
     assert edges == ["b", "e"] * 20
+    assert [event["name"] for event in events if event["ph"] == "i"] == ["serving"]
     assert max(event["ts"] for event in events) / 1e6 < result.summary()["duration_s"] + 0.2
     begins = {event["name"]: event["ts"] for event in reversed(events) if event["ph"] == "B"}
     assert begins["second_phase"] > begins["recurse"] + 250_000

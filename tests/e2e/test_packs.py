@@ -1,6 +1,7 @@
 """Packs: what they keep, what they leave out, and hostile ones."""
 
 import io
+import json
 import os
 import shutil
 import struct
@@ -136,10 +137,13 @@ def test_a_range_of_time_reports_what_the_filter_does(result, pack):
             assert summary[key] == approx(expected[key], abs=1e-5), key
         assert summary["start_unix_s"] == approx(expected["start_unix_s"] + begin, abs=1e-3)
         assert summary["finished"] and "extract" in summary["notices"][0]
-        means = {row["counter"]: row["mean"] for row in result.rows("system", *window)}
-        for row in part.rows("system"):
-            assert row["mean"] == approx(means.pop(row["counter"]), rel=0.02, abs=4)
-        assert not means
+        counters = {row["description"]: row for row in part.rows("system")}
+        for row in result.rows("system", *window):
+            # A reading that the range cuts is rounded to whole events.
+            key, slack = (
+                ("total", 1.01) if row["total_unit"] == "" and row["total"] else ("mean", 0.1)
+            )
+            assert counters[row["description"]][key] == approx(row[key], rel=0.01, abs=slack), row
 
 
 def test_an_extract_keeps_tasks_waits_and_names(result, pack):
@@ -150,8 +154,11 @@ def test_an_extract_keeps_tasks_waits_and_names(result, pack):
     assert_same_stacks(part, result, *window)
     assert_same_rows(part.rows("tasks"), result.rows("tasks", *window), "task")
     by_line = "hotspots", "--group-by", "line"
-    assert_same_rows(
-        part.rows(*by_line), result.rows(*by_line, *window), "file", "line", "function"
+    assert_same_rows(part.rows(*by_line), result.rows(*by_line, *window), "file", "line", "module")
+    assert (
+        [row["text"] for row in part.rows("marks")]
+        == [row["text"] for row in result.rows("marks")]
+        != []
     )
     in_tasks = "--task", "request", "--metric", "wall"
     assert part.folded(*in_tasks).total == approx(result.folded(*in_tasks).total, rel=1e-3)
@@ -163,7 +170,7 @@ def test_an_extract_keeps_tasks_waits_and_names(result, pack):
 
 
 def test_nothing_of_other_processes_is_left(result, pack):
-    private = [b"outsider", b"hot_a", b"split.c", b"scenes", b"request"]
+    private = [b"outsider", b"\0hot_a", b"workloads/split.c", b"scenes", b"request"]
     found = everything_in(pack("--time", "0.001-", "--no-binaries"))
     assert all(text in found for text in private)
 
@@ -177,7 +184,10 @@ def test_nothing_of_other_processes_is_left(result, pack):
 
 
 def test_nothing_of_another_time_is_left(result, pack):
-    found = everything_in(pack("--time", "-0.2", "--pid", result.phases, "--no-binaries"))
+    trace = result.sonde("export", result.path, "--format", "trace", "--metric", "wall").stdout
+    events = json.loads(trace)["traceEvents"]
+    second_s = min(event["ts"] for event in events if event["name"] == "second_phase") / 1e6
+    found = everything_in(pack("--time", f"-{second_s - 0.2:.3f}", "--no-binaries"))
     assert b"recurse" in found and b"second_phase" not in found
 
 
