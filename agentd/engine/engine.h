@@ -8,7 +8,8 @@ struct engine_plan {
     struct scope scope;
     const char *name; /* "" for the best that works */
     uint32_t frequency;
-    bool default_rate;               /* the user left the rate to Sonde */
+    bool default_rate; /* the user left the rate to Sonde */
+    bool frugal; /* it runs for ever at a low rate, so waking and looking are most of its cost */
     const struct event_plan *events; /* beside CPU time; may be NULL */
     bool slow_syscalls;              /* see stale_sp.h */
     struct queue *queue;

@@ -37,6 +37,8 @@ struct allowance {
 
 static const struct allowance for_short_waits = {LOWEST_PRICE_NS, 200 * NS_PER_MS, 0};
 static const struct allowance for_long_waits = {5 * NS_PER_MS, 50 * NS_PER_S, 0};
+/* A frugal watch pays this many times as much, and polls only with its looks at short waits. */
+#define FRUGAL_FACTOR 50
 
 typedef VEC(struct watched *) watched_list;
 
@@ -59,6 +61,7 @@ struct watch {
     uint64_t complete_ns; /* the last turn that passed over nobody */
     uint64_t last_turn_ns, lively_until_ns;
     unsigned seed;
+    bool frugal;
     bool polls;       /* set with the queue open too */
     size_t next_slot; /* where polling has got to */
     watched_list chosen;
@@ -212,6 +215,14 @@ struct watch *watch_create(struct queue *queue, const struct scope *scope)
     return watch;
 }
 
+void watch_be_frugal(struct watch *watch)
+{
+    watch->frugal = true;
+    watch->short_waits.price_ns = LOWEST_PRICE_NS * FRUGAL_FACTOR;
+    watch->long_waits.price_ns *= FRUGAL_FACTOR;
+    watch->long_waits.burst_ns *= 4;
+}
+
 void watch_destroy(struct watch *watch)
 {
     VEC_FOREACH(thread, &watch->listed) {
@@ -234,7 +245,7 @@ static void pay(struct allowance *allowance, uint64_t now)
 
 static void set_price(struct watch *watch, uint64_t now)
 {
-    if (now - watch->priced_ns < PRICING_EVERY_NS)
+    if (watch->frugal || now - watch->priced_ns < PRICING_EVERY_NS)
         return;
     double pace = (double)watch->bustle * 1e9 / (double)(now - watch->priced_ns) / DOUBLING_BUSTLE;
     watch->short_waits.price_ns =
@@ -379,7 +390,7 @@ static void poll_threads(struct watch *watch)
 
 static uint64_t take_turn(struct watch *watch, bool last)
 {
-    if (watch->polls && !watch->resting)
+    if (watch->polls && !watch->resting && (!watch->frugal || last || now_ns() >= watch->due_ns))
         poll_threads(watch);
     uint64_t now = now_ns();
     queue_open(watch->queue);
@@ -396,7 +407,7 @@ static uint64_t take_turn(struct watch *watch, bool last)
     bool finished = look_at_chosen(watch, now, now + (last ? LAST_TURN_NS : LONGEST_TURN_NS));
     if (complete && finished)
         watch->complete_ns = now;
-    bool lively = now < watch->lively_until_ns;
+    bool lively = now < watch->lively_until_ns && !watch->frugal;
     if (now >= watch->due_ns) {
         if (lively && !watch->chosen.count)
             pay(&watch->short_waits, now);

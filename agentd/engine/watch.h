@@ -15,6 +15,8 @@
 #define WATCH_NO_HURRY UINT64_MAX
 
 struct watch *watch_create(struct queue *queue, const struct scope *scope);
+/* From the start: it takes a few looks a second, and leaves more of the waits unseen. */
+void watch_be_frugal(struct watch *watch);
 void watch_destroy(struct watch *watch);
 
 /* For an engine that gives no more switches: the watch then asks each thread whether it has run. */

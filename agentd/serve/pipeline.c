@@ -439,6 +439,8 @@ struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *hea
     plan->context = pipeline;
     TRY(queue_create(&plan->queue));
     plan->watch = setup->waits ? watch_create(plan->queue, &plan->scope) : NULL;
+    if (plan->watch && plan->frugal)
+        watch_be_frugal(plan->watch);
     prepare_stages(pipeline);
     if (setup->snapshot)
         TRY(snapshot_take(&pipeline->waits, &plan->scope, &pipeline->snapshot));

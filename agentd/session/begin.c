@@ -90,6 +90,7 @@ static struct pipeline_setup plan_pipeline(struct session *session, const Pb__St
                  .events = &session->events,
                  .frequency = start->frequency ?: usual,
                  .default_rate = !start->frequency && !start->period,
+                 .frugal = start->keep_us && start->frequency <= FLIGHT_FREQUENCY,
                  .slow_syscalls = start->slow_syscalls},
         .waits = !start->no_waits,
         .snapshot = start->snapshot,

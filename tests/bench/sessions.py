@@ -68,27 +68,38 @@ def postgres_load(directory):
     return [*PROGRAMS["postgres"].prepare(directory)[:-1], "--time=1000"]
 
 
+def family(load):
+    return [psutil.Process(load.pid), *psutil.Process(load.pid).children(recursive=True)]
+
+
+def pids(load):
+    return ",".join(str(each.pid) for each in family(load))
+
+
 @contextlib.contextmanager
 def loaded(command):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with machine.running(command, **quiet) as load:
         time.sleep(1)
-        family = psutil.Process(load.pid).children(recursive=True)
         try:
-            yield load, ",".join(str(each.pid) for each in [load, *family])
+            yield load
         finally:
-            for each in family:  # PostgreSQL's have process groups of their own
+            members = family(load)
+            for each in members:  # PostgreSQL's have process groups of their own
                 with contextlib.suppress(psutil.NoSuchProcess):
                     each.terminate()
+            psutil.wait_procs(members, timeout=5)
 
 
 def cost_row(title, sonde, command, seconds):
     perf = ["perf", "record", "-q", "--overwrite", "--call-graph", "dwarf", "-F", 49, "-B", "-N"]
-    with loaded(command) as (load, pids):
+    with loaded(command) as load:
         with detached(sonde, "--keep-last", "10m", "-p", load.pid) as agent:
             time.sleep(SETTLING_S)
             ours = cpu_share(agent, seconds)
-        with machine.running([*perf, "-o", sonde.directory / "perf.data", "-p", pids]) as peer:
+        with machine.running(
+            [*perf, "-o", sonde.directory / "perf.data", "-p", pids(load)]
+        ) as peer:
             time.sleep(0.5)
             theirs = cpu_share(psutil.Process(peer.pid), 1)
     return [
@@ -124,14 +135,14 @@ def growth_rows(readings):
 
 
 def link_rows(sonde, command, seconds):
-    with Sshd() as server, loaded(command) as (load, pids):
+    with Sshd() as server, loaded(command) as load:
         sonde.record(*server.arguments, "-p", load.pid, "-d", 2, "--no-finalize")
         with Wan(server, LINK_BITS_PER_S, ROUND_TRIP_S):
             words = ["-p", load.pid, "-F", 999, "-d", seconds, "--no-finalize"]
             result = sonde.record(*server.arguments, *words, deadline=600)
         data = sonde.directory / "perf.data"
         perf = ["perf", "record", "-q", "-z", "--call-graph", "dwarf", "-F", "999", "-B", "-N"]
-        subprocess.run([*perf, "-o", data, "-p", pids, "--", "sleep", "2"], check=True)
+        subprocess.run([*perf, "-o", data, "-p", pids(load), "--", "sleep", "2"], check=True)
     summary = result.summary()
     stored_at = (result.path / "streams" / "0").stat().st_mtime
     lag_s = stored_at - summary["start_unix_s"] - summary["duration_s"]

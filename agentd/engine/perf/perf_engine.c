@@ -12,6 +12,7 @@
 
 /* A new mapping wakes nobody, and its file should be opened before it can be deleted. */
 #define DRAIN_EVERY_MS 25
+#define FRUGAL_DRAIN_EVERY_MS 250
 /* A launched command may be an interpreter, whose samples need captures from the start. */
 #define FIRST_DRAIN_MS 2
 /* How long a ring can go unread: what it starts with, and the least that deep stacks may leave. */
@@ -57,10 +58,11 @@ static void *read_rings(void *context)
         fds[i] = (struct pollfd){i ? perf->rings.owners[i - 1] : perf->wake_fd, POLLIN, 0};
     uint64_t drain_ns =
         (perf->plan->scope.kind == SCOPE_LAUNCHED ? FIRST_DRAIN_MS : DRAIN_EVERY_MS) * NS_PER_MS;
+    uint64_t longest_ns = (perf->plan->frugal ? FRUGAL_DRAIN_EVERY_MS : DRAIN_EVERY_MS) * NS_PER_MS;
     for (uint64_t turn_ns = WATCH_NO_HURRY; !perf->stopping;) {
         uint64_t now = now_ns();
         uint64_t sleep_ns = MIN(MAX(turn_ns, now) - now, drain_ns);
-        drain_ns = MIN(drain_ns * 3 / 2, DRAIN_EVERY_MS * NS_PER_MS);
+        drain_ns = MIN(drain_ns * 3 / 2, longest_ns);
         ppoll(fds, perf->capture ? 1 : count + 1, &(struct timespec){.tv_nsec = (long)sleep_ns},
               NULL);
         if (fds[0].revents)
@@ -311,6 +313,7 @@ static struct error *start(struct perf_engine *perf, const struct engine_plan *p
                                         .arch = arch_native(),
                                         .queue = plan->queue,
                                         .switches = switches,
+                                        .budget.frugal = plan->frugal,
                                         .planned = perf->others.events,
                                         .ignored_pid = perf->wide ? 0 : (uint32_t)getpid(),
                                         .current.period = attachment.attr.sample_period};
