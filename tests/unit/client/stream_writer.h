@@ -91,6 +91,9 @@ static inline void writer_new_segment(struct writer *writer)
     writer->batch.opens_segment = true;
 }
 
+/* A test may set this, to change the headers of the streams that it begins from then on. */
+static void (*writer_amend_header)(Pb__Header *header);
+
 static inline void writer_begin(struct writer *writer, struct result *result, uint32_t stream,
                                 Pb__MetricKind kind, bool kernel_sampled)
 {
@@ -121,6 +124,8 @@ static inline void writer_begin(struct writer *writer, struct result *result, ui
     header.kernel_sampled = kernel_sampled;
     header.n_metrics = WRITER_METRICS;
     header.metrics = pointers;
+    if (writer_amend_header)
+        writer_amend_header(&header);
     Pb__Entry entry = PB__ENTRY__INIT;
     entry.kind_case = PB__ENTRY__KIND_HEADER;
     entry.header = &header;
