@@ -59,11 +59,19 @@ struct error *repeat_run(uint32_t runs, const struct remote_options *target, Pb_
         if (input >= 0)
             lseek(STDIN_FILENO, input, SEEK_SET);
         start->stream = done;
-        struct error *error = recording_run(target, start, result, outcome);
-        if (!outcome->state.begun)
-            result_remove_stream(result, done);
+        struct error *error = error_wrap(recording_run(target, start, result, outcome),
+                                         "run %u of %u", done + 1, runs);
+        if (outcome->state.begun) {
+            TRY(error);
+            continue;
+        }
+        result_remove_stream(result, done);
         outcome->state.begun = true;
-        TRY(error_wrap(error, "run %u of %u", done + 1, runs));
+        if (!outcome->state.exited)
+            return error;
+        /* The command could not be run, and its status says so. */
+        console_error(error);
+        break;
     }
     return NULL;
 }

@@ -215,8 +215,10 @@ static void add_instructions(struct building *building)
         profile->modules.items[annotation->module].kind == PB__MODULE_KIND__MODULE_KIND_ELF;
     VEC_FOREACH(site, &annotation->sites) {
         /* Each recording has laid out a runtime's code in its own way. */
-        if (!is_elf && profile->locations.items[site->location].module != annotation->module)
+        if (!is_elf && profile->locations.items[site->location].module != annotation->module) {
+            annotation->code_of_one_run = true;
             continue;
+        }
         if (site->address >= listed_until)
             listed_until = listing_each(listing, site->address, add_instruction, building);
         while (at + 1 < instructions->count && instructions->items[at + 1].address <= site->address)
@@ -226,7 +228,7 @@ static void add_instructions(struct building *building)
             site->instruction = at;
     }
     if (!instructions->count)
-        annotation->no_code = "where the function begins and ends is not known";
+        annotation->no_code = "the function's bounds or its bytes are not known";
 }
 
 static void place_nodes(struct building *building)

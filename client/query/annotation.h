@@ -67,6 +67,7 @@ struct annotation {
     VEC(struct annotated_line) lines; /* by passage and number */
     VEC(struct annotated_instruction) instructions; /* by address */
     const char *no_code;                            /* why there are none, or NULL */
+    bool code_of_one_run; /* they are a runtime's, and leave out what its other runs compiled */
     VEC(struct annotated_site) sites;
     VEC(uint32_t) site_lines; /* indexes into `lines` */
     GStringChunk *strings;

@@ -68,6 +68,9 @@ double margin_between(struct estimate a, struct estimate b, double risk, struct 
         freedom = pow(u + v, 2) / (u * u / (double)(a.runs - 1) + v * v / (double)(b.runs - 1));
     else if (MAX(a.runs, b.runs) >= ENOUGH_RUNS)
         freedom = (double)(MAX(a.runs, b.runs) - 1);
+    /* A few runs that agree by chance would otherwise borrow the trust due to the other's many. */
+    if (MIN(a.runs, b.runs) >= ENOUGH_RUNS)
+        freedom = fmin(freedom, 2 * (double)(MIN(a.runs, b.runs) - 1));
     /* Runs can agree by chance, above all when each has only a few samples. */
     double sampling = a.sampling / (double)a.runs + b.sampling / (double)b.runs;
     return fmax(limit_for(freedom, risk, limits) * sqrt(u + v),

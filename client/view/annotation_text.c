@@ -274,6 +274,8 @@ static void add_cost(const struct printer *printer, const struct annotation *ann
     g_string_append(printer->line, annotation->in_seconds ? " time" : "");
     if (annotation->no_code)
         g_string_append_printf(printer->line, ". No assembly: %s", annotation->no_code);
+    else if (annotation->code_of_one_run)
+        g_string_append(printer->line, ". The assembly is that of one run, with its time alone");
     g_string_append_c(printer->line, '.');
     print_paragraph(printer, STYLE_PLAIN);
 }

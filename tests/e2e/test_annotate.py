@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import time
 
 import pytest
@@ -84,9 +85,10 @@ def test_inlined_code_is_marked_and_can_be_asked_for(stages):
 
 def test_events_are_placed_by_instruction(sonde, workload):
     program = workload("diff/toucher.c")
-    result = sonde.record("-e", "page-faults", "--period", 10, "--", program, 4000)
+    result = sonde.record("-e", "page-faults", "--period", 1, "--", program, 4000)
     worst = max(rows(result, "touch"), key=lambda row: row["page-faults"])
-    assert worst["page-faults"] == approx(4000, rel=0.05) and "the store" in worst["source"]
+    faults = one(result.rows("hotspots", "--metric", "page-faults"), "function", "touch")["total"]
+    assert worst["page-faults"] == approx(faults, abs=2) and "the store" in worst["source"]
     assert "page-faults" in sonde("annotate", result.path, "touch").stdout
 
 
@@ -147,6 +149,15 @@ def test_assembly_with_no_debug_data_or_names(sonde):
     assert sum(row["self_s"] for row in code) == approx(hottest["self_s"])
     callers = [row["function"] for row in result.rows() if row["module"] == "stages"]
     assert "strtol@got" in {row["target"] for name in callers for row in rows(result, name)}
+
+
+def test_interpreted_code_has_lines_alone(sonde):
+    result = sonde.record("--", sys.executable, WORKLOADS / "python" / "turns.py", 0.5)
+    lines = rows(result, "spin")
+    assert one(lines, "source", "line: sum")["total_s"] > 0
+    assert not any(row["instruction"] or row["source_doubt"] for row in lines)
+    assert "No assembly: it was interpreted" in sonde("annotate", result.path, "spin").stdout
+    sonde("annotate", result.path, "spin", "--view", "assembly", status=2)
 
 
 def test_side_by_side(stages, workload):

@@ -117,11 +117,11 @@ def test_two_ranges_of_an_attached_process(sonde, spawn, workload):
     assert "per second, as the windows differ in length" in sonde("diff", *ranges).stdout
 
 
-def test_rates_engines_and_users_do_not_look_like_changes(user_sonde, workload):
+def test_rates_engines_and_users_do_not_look_like_changes(sonde, user_sonde, workload):
     program = workload("diff/stages.c")
     slow = user_sonde.record("-F", 250, "--engine", "ptrace", "--no-waits", "--", program, 500)
-    fast = Sonde(user_sonde.directory).record("-F", 4000, "--", program, 500)
-    report = fast.sonde.json("diff", slow.path, fast.path)
+    fast = sonde.record("-F", 4000, "--", program, 500)
+    report = sonde.json("diff", slow.path, fast.path)
     render = by("function", report)["render"]
     assert render["new_self_s"] == approx(render["base_self_s"], rel=0.5)
     assert render["base_wait_s"] is None and report["verdict"] != "regressed"

@@ -35,6 +35,10 @@ def test_root_samples_cycles(sonde, guest, split):
     assert a + b > 0.9 * stacks.total
     assert a / (a + b) == pytest.approx(0.75, abs=0.03)
 
+    code = sonde.json("annotate", result.path, "outer_a")["rows"]
+    call = max(code, key=lambda row: row["total_s"])
+    assert (call["instruction"].split()[0], call["target"]) == ("bl", "hot_a")
+
 
 @pytest.fixture(scope="module")
 def loops(guest, workload):

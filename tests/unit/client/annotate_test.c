@@ -29,8 +29,8 @@ static void sources_are_read_as_people_save_them(void **state)
 {
     WRITE("a.c", "\xef\xbb\xbfone\r\n\ttwo\tb\rcaf\xe9 caf\xc3\xa9\n\n\033[2J\0end");
     FIND(.path = "a.c");
-    const char *lines[] = {"(none)", "one", "        two     b", "café café", "", "\033[2J\uFFFDend",
-                           "(none)"};
+    const char *lines[] = {"(none)",           "one",   "        two     b", "café café", "",
+                           "\033[2J\uFFFDend", "(none)"};
     for (uint32_t i = 0; i < COUNT_OF(lines); i++)
         assert_line(i, lines[i]);
     WRITE("a.cs", "\xff\xfex\0\r\0\n\0\xe9\0");
@@ -129,10 +129,8 @@ static void instructions_have_their_lengths_and_targets(void **state)
         {BYTES("\x62\xb2\x66\x20\x26\xd3"), "", 0},
     };
     const struct example aarch64[] = {
-        {BYTES("\x04\x00\x00\x94"), "bl", 0x1010},
-        {BYTES("\xe1\xff\xff\x54"), "b.ne", 0xffc},
-        {BYTES("\x40\x00\x18\x36"), "tbz", 0x1008},
-        {BYTES("\x00\x04\x00\x91"), "add", 0},
+        {BYTES("\x04\x00\x00\x94"), "bl", 0x1010},  {BYTES("\xe1\xff\xff\x54"), "b.ne", 0xffc},
+        {BYTES("\x40\x00\x18\x36"), "tbz", 0x1008}, {BYTES("\x00\x04\x00\x91"), "add", 0},
         {BYTES("\xff\xff\xff\xff"), ".byte", 0},
     };
     decode(EM_X86_64, x86, COUNT_OF(x86));
@@ -155,7 +153,8 @@ static void long_functions_stay_aligned(void **state)
         if (likeness != LIKENESS_ADDED)
             VEC_PUSH(&base.instructions, {.text = texts[0], .target = ""});
         if (likeness != LIKENESS_REMOVED)
-            VEC_PUSH(&new.instructions, {.text = texts[likeness == LIKENESS_CHANGED], .target = ""});
+            VEC_PUSH(&new.instructions,
+                     {.text = texts[likeness == LIKENESS_CHANGED], .target = ""});
         expected[likeness]++;
     }
     AUTO(alignment_deinit) struct alignment alignment = align_instructions(&base, &new);

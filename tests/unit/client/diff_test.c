@@ -27,7 +27,8 @@ static void write_stream(struct result *result, uint32_t stream, const struct re
     current = recipe;
     writer_amend_header = amend_header;
     struct writer writer;
-    writer_begin(&writer, result, stream, PB__METRIC_KIND__METRIC_KIND_CPU_TIME, !recipe->user_only);
+    writer_begin(&writer, result, stream, PB__METRIC_KIND__METRIC_KIND_CPU_TIME,
+                 !recipe->user_only);
     writer_thread(&writer, 0, 10, "app", "app");
     writer_module(&writer, PB__MODULE_KIND__MODULE_KIND_RUNTIME, recipe->module ?: "/app", 0);
     writer_module(&writer, PB__MODULE_KIND__MODULE_KIND_KERNEL, "driver", 0);
@@ -49,7 +50,7 @@ static void write_stream(struct result *result, uint32_t stream, const struct re
     }
     time_us += recipe->unsampled * 1000;
     writer_account(&writer, 0, time_us, 0);
-    writer_flush(&writer, recipe->length_ms * 1000 ?: time_us);
+    writer_flush(&writer, recipe->length_ms ? recipe->length_ms * 1000 : time_us);
     writer_end(&writer, !recipe->unfinished);
 }
 
@@ -91,7 +92,8 @@ static void make_side(enum side side, const struct recipe *recipes, size_t count
                                   &last.profiles[side]));
     assert_ok(
         names_load(result, &last.profiles[side], &(struct finalize_options){0}, &last.names[side]));
-    last.queries[side] = (struct query){&last.profiles[side], last.names[side], &last.filters[side]};
+    last.queries[side] =
+        (struct query){&last.profiles[side], last.names[side], &last.filters[side]};
 }
 
 static struct error *compare(void)
@@ -105,7 +107,11 @@ static struct error *compare(void)
     make_side(side, (struct recipe[]){__VA_ARGS__}, COUNT_OF(((struct recipe[]){__VA_ARGS__})))
 #define BASE(...) (forget(NULL), SIDE(SIDE_BASE, __VA_ARGS__))
 #define AGAINST(...) (SIDE(SIDE_NEW, __VA_ARGS__), verdict())
-#define THRICE(...) {__VA_ARGS__}, {__VA_ARGS__}, {__VA_ARGS__}
+#define THRICE(...)                                                                                \
+    {__VA_ARGS__}, {__VA_ARGS__},                                                                  \
+    {                                                                                              \
+        __VA_ARGS__                                                                                \
+    }
 
 static enum verdict verdict(void)
 {
@@ -183,7 +189,8 @@ static void verdicts_follow_the_threshold_and_the_spread(void **state)
     BASE(THRICE(.first = 2000, 2000));
     assert_int_equal(AGAINST(THRICE(.first = 1500, 2000)), VERDICT_IMPROVED);
     BASE(THRICE(.first = 2000, 2000));
-    assert_int_equal(AGAINST({.first = 1800, 1800}, {.first = 2200, 2200}, {.first = 2600, 2600}), VERDICT_INCONCLUSIVE);
+    assert_int_equal(AGAINST({.first = 1800, 1800}, {.first = 2200, 2200}, {.first = 2600, 2600}),
+                     VERDICT_INCONCLUSIVE);
 }
 
 static void one_function_regresses_though_the_total_stays(void **state)
@@ -228,8 +235,10 @@ static void windows_of_two_lengths_are_compared_per_second(void **state)
 
 static void hosts_are_parts_of_a_run_and_broken_runs_are_left_out(void **state)
 {
-    BASE({.first = 1000, .host = "a"}, {.first = 3000, .host = "b"}, {.first = 2000, .host = "c", .processor = "6502"});
-    assert_int_equal(AGAINST({.first = 2000}, {.first = 10, .unfinished = true}), VERDICT_INCONCLUSIVE);
+    BASE({.first = 1000, .host = "a"}, {.first = 3000, .host = "b"},
+         {.first = 2000, .host = "c", .processor = "6502"});
+    assert_int_equal(AGAINST({.first = 2000}, {.first = 10, .unfinished = true}),
+                     VERDICT_INCONCLUSIVE);
     assert_int_equal(last.diff.runs.sides[SIDE_BASE].list.count, 1);
     assert_near(last.diff.total.of[SIDE_BASE], 2);
     assert_near(last.diff.total.of[SIDE_NEW], 2);
@@ -271,7 +280,8 @@ static void names_stay_text_in_markdown(void **state)
     struct diff_view view = {open_memstream(&text, &size), .markdown = true, .names = {"a", "b"}};
     view_diff(&last.diff, &view);
     fclose(view.out);
-    assert_non_null(strstr(text, "\n| `\\x60a\\|b\\\\x7c<b>@c\\x0a\\x60\\x60\\x60` | 0.000 | 0.900 |"));
+    assert_non_null(
+        strstr(text, "\n| `\\x60a\\|b\\\\x7c<b>@c\\x0a\\x60\\x60\\x60` | 0.000 | 0.900 |"));
     assert_null(strstr(strstr(text, "\n```\n") + 1, "\n```"));
     free(text);
 }

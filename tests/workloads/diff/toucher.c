@@ -1,4 +1,4 @@
-/* toucher PAGES: takes that many page faults, all at one instruction. */
+/* toucher PAGES: takes the page faults of that much memory, all at one instruction. */
 #include <stdlib.h>
 #include <sys/mman.h>
 
