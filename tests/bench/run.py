@@ -22,6 +22,7 @@ BENCHMARKS = [
     "startup",
     "tasks",
     "reports",
+    "diffs",
     "symbolize",
     "sessions",
 ]

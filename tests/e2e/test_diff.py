@@ -20,7 +20,9 @@ def client(tmp_path_factory, workload):
     sonde = Sonde(tmp_path_factory.mktemp("diff"))
     moved = sonde.directory / "stages.c"
     moved.write_text("\n" * 7 + SOURCE.read_text())
-    subprocess.run(["gcc", "-O2", "-g", "-DREBUILT", moved, "-o", moved.with_name("v2")], check=True)
+    subprocess.run(
+        ["gcc", "-O2", "-g", "-DREBUILT", moved, "-o", moved.with_name("v2")], check=True
+    )
     sonde("record", "-o", "old", "--repeat", 5, "--", workload("diff/stages.c"), 100)
     sonde("record", "-o", "new", "--repeat", 5, "--", "./v2", 100, 600, 100)
     return sonde
@@ -59,13 +61,17 @@ def test_the_gate(client):
 
 def test_lines_are_followed_when_they_move(client):
     rows = client.json("diff", "old", "new", "--group-by", "line")["rows"]
-    hot = [row for row in rows if row["function"] in ("mix", "render") and row["presence"] == "both"]
+    hot = [
+        row for row in rows if row["function"] in ("mix", "render") and row["presence"] == "both"
+    ]
     assert {row["new_line"] - row["base_line"] for row in hot if row["function"] == "mix"} == {7}
     assert rows[0]["function"] == "mix" and rows[0]["self_change_s"] > 0
 
 
 def test_formats(client):
-    table = list(csv.DictReader(client("diff", "new", "old", "--format", "csv").stdout.splitlines()))
+    table = list(
+        csv.DictReader(client("diff", "new", "old", "--format", "csv").stdout.splitlines())
+    )
     assert list(table[0]) == list(client.json("diff", "new", "old")["rows"][0])
     assert float(table[0]["self_change_s"]) < 0
     markdown = client("diff", "old", "new", "--format", "markdown").stdout
@@ -171,7 +177,9 @@ def test_repeats_stop_when_the_command_fails(sonde):
 
 
 def test_an_interrupted_repeat_is_left_out(sonde, workload):
-    script = f"[ -e ran ] && touch again && exec sleep 60; touch ran; {workload('diff/stages.c')} 50"
+    script = (
+        f"[ -e ran ] && touch again && exec sleep 60; touch ran; {workload('diff/stages.c')} 50"
+    )
     with sonde.start("record", "-o", "r", "--repeat", 9, "--", "sh", "-c", script) as recording:
         wait_until((sonde.directory / "again").exists, "the second run")
         recording.send_signal(signal.SIGINT)
