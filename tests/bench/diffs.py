@@ -1,28 +1,21 @@
-"""`sonde diff` and `sonde annotate` on a real program: their verdicts, and their speed beside perf.
+"""How often `sonde diff` raises a false alarm on a real program, and how often a true one.
 
-Verdicts. The sqlite3 shell fills, indexes and groups a table. A pool of runs is recorded once, and
-every third run has 10% more rows, which is the regression. Each comparison draws its runs from the
-pool without replacement, by a fixed seed. So comparisons share runs, and are not independent trials.
-An alarm is exit status 1 from `--fail-above 5`. The spread is the standard deviation of the
-unchanged runs' CPU time, over its mean. The pool has 9 runs for each of --pairs, and each line has
-10 comparisons for each.
-
-Speed. Two builds of one program are recorded by both tools at 999 Hz, perf with DWARF stacks. Each
-figure is the median of --repeats runs after one that warms the caches, with the output thrown away.
+The sqlite3 shell fills, indexes and groups a table. A pool of runs is recorded once, and every
+third run has 10% more rows, which is the regression. Each comparison draws its runs from the pool
+without replacement, by a fixed seed, so comparisons share runs and are not independent trials. An
+alarm is exit status 1 from `--fail-above 5`. The spread is the standard deviation of the unchanged
+runs' CPU time, over its mean. For each of --pairs, the pool has 9 runs and a line 10 comparisons.
 """
 
 import random
 import statistics
-import subprocess
 import sys
 
 import machine
 from driver import Sonde
-from meters import timed
-from tables import milliseconds, print_table, verdict
+from tables import print_table, verdict
 
 ROWS, GROWTH = 200_000, 1.1
-LIMIT_S, LIMIT_SHARE = 0.05, 0.1
 
 
 def sqlite(rows):
@@ -76,45 +69,6 @@ def print_verdicts(sonde, pairs):
     )
 
 
-def record_with_both(sonde, name, *flags):
-    program = sonde.directory / name / "stages"
-    program.parent.mkdir()
-    source = machine.WORKLOADS / "diff" / "stages.c"
-    subprocess.run(["gcc", "-O2", "-g", *flags, source, "-o", program], check=True)
-    data = program.with_name("perf.data")
-    perf = ["perf", "record", "-q", "-N", "-F", "999", "--call-graph", "dwarf", "-o", data]
-    subprocess.run([*perf, program, "4000"], check=True, env=sonde.environment)
-    return sonde.record("-q", "--", program, 4000).path, data
-
-
-def print_speeds(sonde, repeats):
-    old, old_data = record_with_both(sonde, "old")
-    new, new_data = record_with_both(sonde, "new", "-DREBUILT")
-
-    def median(command):
-        times = [timed(command, env=sonde.environment) for _ in range(repeats + 1)]
-        return statistics.median(times[1:])
-
-    def row(arguments, peer_arguments):
-        ours, theirs = median([sonde.program, *arguments]), median(["perf", *peer_arguments])
-        met = ours <= LIMIT_S and ours <= LIMIT_SHARE * theirs
-        cells = [milliseconds(ours), milliseconds(theirs), f"{ours / theirs:.2f}"]
-        return [f"`{arguments[0]}`", *cells, verdict(met)]
-
-    print_table(
-        "Comparing and annotating a usual result",
-        ["", "Sonde", "perf", "Sonde / perf", f"≤ {milliseconds(LIMIT_S)} and {LIMIT_SHARE}"],
-        [
-            row(["diff", old, new], ["diff", "-f", old_data, new_data]),
-            row(
-                ["annotate", new, "render"], ["annotate", "-f", "--stdio", "-i", new_data, "render"]
-            ),
-        ],
-    )
-
-
 def run(options):
     with machine.public_directory() as directory:
-        sonde = Sonde(directory)
-        print_verdicts(sonde, options.pairs)
-        print_speeds(sonde, options.repeats)
+        print_verdicts(Sonde(directory), options.pairs)

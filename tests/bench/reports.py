@@ -28,7 +28,8 @@ USUAL_LIMIT_S, PERF_RATIO = 0.05, 0.1
 PERF_REPORT = "report --stdio --no-inline -i RESULT"
 
 # Sonde's words, and those of perf's matching command or None. RESULT stands for the recording, and
-# FUNCTION for its hottest function.
+# FUNCTION for its hottest function, which perf knows as SYMBOL. COPY is a copy of the recording, and
+# FROM_1_S all of it but its first second.
 COMMANDS = {
     "report RESULT": f"{PERF_REPORT} --no-children -g none",
     "report RESULT --view summary --format json": None,
@@ -41,6 +42,10 @@ COMMANDS = {
     "report RESULT --own-code --time 1-50 --focus [Hh]andler<1|^main": None,
     "report RESULT --view threads": None,
     "report RESULT --view locks": None,
+    "annotate RESULT FUNCTION": "annotate --stdio -i RESULT SYMBOL",
+    "diff RESULT COPY": "diff RESULT COPY",
+    "diff RESULT COPY --group-by line --format csv": None,
+    "diff RESULT FROM_1_S": None,
     "export RESULT --format folded": None,
     "export RESULT --format pprof": None,
     "export RESULT --format svg": None,
@@ -50,7 +55,8 @@ COMMANDS = {
 
 
 def spell(command, results, function):
-    meanings = {"RESULT": results, "FUNCTION": [function]}
+    meanings = {"RESULT": results, "FUNCTION": [function], "SYMBOL": [function.partition("(")[0]]}
+    meanings |= {"COPY": [f"{results[0]}-copy"], "FROM_1_S": [f"{results[0]}@1-"]}
     return [part for word in command.split() for part in meanings.get(word, [word])]
 
 
@@ -74,6 +80,8 @@ def usual_rows(sonde, result, program, repeats):
     quiet = {"env": sonde.environment, "stderr": subprocess.DEVNULL}
     record = ["perf", "record", "--call-graph", "dwarf", "-z", "-F", "999", "-o", data]
     timed([*record, "--", *program], **quiet)
+    shutil.copy(data, f"{data}-copy")
+    shutil.copytree(result, f"{result}-copy", copy_function=os.link)
     function = hottest(sonde, result)
     for command, peer in COMMANDS.items():
         seconds, _ = measure(sonde, spell(command, [result], function), repeats)
@@ -107,6 +115,7 @@ def make_large(sonde, divisor):
     sizes = [str(SAMPLES // divisor), str(STACKS // divisor)]
     subprocess.run([machine.BUILD / "large_result", path, *sizes], check=True)
     sonde("finalize", path)
+    shutil.copytree(path, f"{path}-copy")
     return [path], hottest(sonde, path)
 
 
