@@ -180,13 +180,13 @@ static struct rule choose_rule(struct runtime_walk *each, const struct listed_pi
     struct rule rule = {.kind = RULE_NONE};
     if (!walk->state.arch->decode)
         return rule;
-    /* V8's code makes no call without a frame record. */
-    bool has_record = (dialect == DIALECT_NODE && walk->after_call &&
-                       state_knows(&walk->state, walk->state.arch->fp)) ||
+    /* V8's code makes one call without a frame record: to the builtin that builds it. */
+    bool has_record = (dialect == DIALECT_NODE && walk->after_call && each->output->count > 1 && state_knows(&walk->state, walk->state.arch->fp)) ||
                       frames_record_is_certain(walk);
     if (!has_record && !walk->loose_sp) {
         const struct traced *traced = find_traced(each, listed);
-        rule = traced->rule;
+        if (traced->rule.kind != RULE_NONE && evidence_bears_out(walk, &traced->rule))
+            rule = traced->rule;
         *replaced = frames_is_replaced(walk, traced->frame_size, &rule);
         has_record = dialect == DIALECT_DOTNET && frames_ends_at_record(walk, &rule);
     }
