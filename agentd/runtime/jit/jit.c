@@ -181,7 +181,8 @@ static struct rule choose_rule(struct runtime_walk *each, const struct listed_pi
     if (!walk->state.arch->decode)
         return rule;
     /* V8's code makes one call without a frame record: to the builtin that builds it. */
-    bool has_record = (dialect == DIALECT_NODE && walk->after_call && each->output->count > 1 && state_knows(&walk->state, walk->state.arch->fp)) ||
+    bool has_record = (dialect == DIALECT_NODE && walk->after_call && each->output->count > 1 &&
+                       state_knows(&walk->state, walk->state.arch->fp)) ||
                       frames_record_is_certain(walk);
     if (!has_record && !walk->loose_sp) {
         const struct traced *traced = find_traced(each, listed);

@@ -7,6 +7,8 @@
 #include "common/io.h"
 #include "common/message.h"
 
+#include <ctype.h>
+
 #define MAGIC 0x4a695444
 #define HEADER_SIZE 40
 #define FLAG_PROCESSOR_CLOCK 1
@@ -140,10 +142,14 @@ bool jitdump_read_code(const struct code_file *file, const struct piece *piece, 
            read_all_at(file->fd, bytes, size, piece->record + start + offset);
 }
 
-/* Its index, or MOST_FILES if there are too many. */
+/* Its index, or MOST_FILES if there are too many. Some versions of V8 write rubbish for a path. */
 static uint32_t file_index(Pb__Code *code, const char *path)
 {
     size_t length = strnlen(path, SYMBOL_TEXT_LIMIT);
+    for (size_t i = 0; i < length; i++) {
+        if (iscntrl((unsigned char)path[i]))
+            return MOST_FILES;
+    }
     uint32_t at = 0;
     while (at < code->n_files &&
            (code->files[at].len != length || memcmp(code->files[at].data, path, length) != 0))

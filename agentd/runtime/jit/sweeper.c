@@ -63,10 +63,11 @@ static void note_file(struct claim *claim, const char *path)
 {
     const char *name = name_in(path);
     /* Node 10 leaves its id out. */
-    if (is_own_log(claim, name) ||
-        (fnmatch("isolate-0x+([0-9a-f])-v8.log", name, FNM_EXTMATCH) == 0 &&
-         (claim->caused & CAUSED_LOG)))
-        unlinkat(claim->root, path + 1, 0);
+    bool is_old_log = fnmatch("isolate-0x+([0-9a-f])-v8.log", name, FNM_EXTMATCH) == 0;
+    /* A mount may since have covered the path. */
+    if ((is_own_log(claim, name) || (is_old_log && (claim->caused & CAUSED_LOG))) &&
+        unlinkat(claim->root, path + 1, 0) < 0)
+        unlinkat(claim->directory, name, 0);
     bool ours =
         ((claim->caused & (CAUSED_MAP | CAUSED_DUMP)) && is_own(claim, path, "perf", "map")) ||
         ((claim->caused & CAUSED_DUMP) &&
