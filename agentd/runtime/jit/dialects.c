@@ -46,7 +46,8 @@ static char *find_script(char *text)
 {
     for (char *space = strchr(text, ' '); space; space = strchr(space + 1, ' ')) {
         size_t scheme = strspn(space + 1, "abcdefghijklmnopqrstuvwxyz");
-        if (space[1] == '/' || strncmp(space, " [worker ", 9) == 0 || (scheme && space[1 + scheme] == ':' && !isdigit(space[2 + scheme])))
+        if (space[1] == '/' || strncmp(space, " [worker ", 9) == 0 ||
+            (scheme && space[1 + scheme] == ':' && !isdigit(space[2 + scheme])))
             return space;
     }
     return strrchr(text, ' ');
