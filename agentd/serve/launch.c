@@ -144,7 +144,7 @@ static _Noreturn void become_command(const Pb__Launch *request, const struct end
     for (size_t i = 0; i < request->n_environment; i++)
         putenv(bytes_to_string(request->environment[i]));
     if (switches)
-        switches_set(arguments[0], getppid());
+        switches_set(arguments, getppid());
 
     char go;
     if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1 && verdict.in_exec) {

@@ -4,13 +4,16 @@
 #include "common/elf_file.h"
 #include "common/io.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 
 #define MARKER "SONDE_JIT_OUTPUT"
-/* Node 10 lacks the second switch. It knows no quotes either, so it takes that for a mere word. */
-#define NODE_SWITCHES NODE_MAP_SWITCH " \"" NODE_FRAMES_SWITCH "\""
+/* The odd spelling marks it as Sonde's. */
+#define OWN_MAP_SWITCH "--perf-basic_prof"
+/* Node 10 lacks this switch. It knows no quotes either, so it takes this for a mere word. */
+#define OWN_FRAMES_SWITCH " \"" NODE_FRAMES_SWITCH "\""
 /* A map and a jitdump, which alone lists precompiled methods. The 0 marks the value as Sonde's. */
 #define DOTNET_VALUE "01"
 #define LARGEST_OLD_NODE (48 * MIB)
@@ -64,7 +67,15 @@ static bool maps_can_be_written(void)
     return vacant;
 }
 
-void switches_set(const char *command, pid_t agent)
+/* Up to Node 20, V8's own sampler deadlocks if interpreted functions have frames of their own. */
+static bool mentions_sampler(const char *text)
+{
+    const char *prof = strstr(text, "--prof");
+    return (prof && !isalpha(prof[strlen("--prof")])) || strstr(text, "--cpu-prof") ||
+           strstr(text, "--inspect");
+}
+
+void switches_set(char *const *arguments, pid_t agent)
 {
     if (!maps_can_be_written())
         return;
@@ -76,9 +87,13 @@ void switches_set(const char *command, pid_t agent)
         setenv("DOTNET_PerfMapStubGranularity", "2", 0);
     }
     const char *own = getenv("NODE_OPTIONS") ?: "";
-    if (strstr(own, NODE_SWITCHES) || would_run_old_node(command))
+    if (strstr(own, OWN_MAP_SWITCH) || would_run_old_node(*arguments))
         return;
-    AUTO_FREE char *options = xasprintf("%s%s" NODE_SWITCHES, own, *own ? " " : "");
+    bool sampled = mentions_sampler(own);
+    for (; *arguments; arguments++)
+        sampled |= mentions_sampler(*arguments);
+    AUTO_FREE char *options = xasprintf("%s%s" OWN_MAP_SWITCH "%s", own, *own ? " " : "",
+                                        sampled ? "" : OWN_FRAMES_SWITCH);
     setenv("NODE_OPTIONS", options, 1);
 }
 
@@ -121,10 +136,10 @@ static unsigned asked_by(const char *word, bool certain)
 static unsigned caused_in_node(uint32_t pid, const char *given, char *buffer)
 {
     AUTO_FREE char *options = xstrdup(given);
-    char *ours = strstr(options, NODE_SWITCHES);
+    char *ours = strstr(options, OWN_MAP_SWITCH);
     if (!ours)
         return 0;
-    memset(ours, ' ', strlen(NODE_SWITCHES));
+    memset(ours, ' ', strlen(OWN_MAP_SWITCH));
     unsigned asked = 0;
     for (char *rest = options, *word; (word = strsep(&rest, " \""));)
         asked |= asked_by(word, true);

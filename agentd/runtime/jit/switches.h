@@ -8,7 +8,7 @@
 #define DOTNET_VARIABLE "DOTNET_PerfMapEnabled"
 
 /* Call it in the command's process, just before its exec. What the user has set is kept. */
-void switches_set(const char *command, pid_t agent);
+void switches_set(char *const *arguments, pid_t agent);
 
 enum caused {
     CAUSED_MAP = 1,

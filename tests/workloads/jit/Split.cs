@@ -23,8 +23,8 @@ static class Split {
         var self = Process.GetCurrentProcess();
         while (self.UserProcessorTime.TotalSeconds < int.Parse(arguments[0])) {
             for (int i = 0; i < 20; i++) {
-                Heavy(300000);
-                Light(300000);
+                Heavy(3000000);
+                Light(3000000);
             }
         }
         System.Threading.Thread.Sleep(300);

@@ -15,7 +15,7 @@ const light = whole("light", "return spin(n) + 1;");
 
 function main(seconds) {
   let sum = 0;
-  while (process.cpuUsage().user < seconds * 1e6) sum += heavy(3e5) + light(3e5);
+  while (process.cpuUsage().user < seconds * 1e6) sum += heavy(3e6) + light(3e6);
   return sum;
 }
 
