@@ -120,8 +120,7 @@ static struct error *run_export(struct invocation *invocation)
     AUTO(selection_deinit) struct selection selection;
     TRY(selection_init(&selection, &reading.query));
 
-    struct export_job job = {.result = &reading.result,
-                             .query = &reading.query,
+    struct export_job job = {.query = &reading.query,
                              .selection = &selection,
                              .service = given.service,
                              .sources = sources};

@@ -155,8 +155,17 @@ uint32_t encoder_task(struct encoder *encoder, uint32_t index)
 
 static void define_symbol(struct encoder *encoder, uint32_t module, const struct location *location)
 {
+    const struct module *listed = &encoder->profile->modules.items[location->module];
+    const struct map_slot *renamed = map_find(&listed->renamings, location->offset);
+    if (renamed) {
+        Pb__Renaming renaming = PB__RENAMING__INIT;
+        renaming.module = module;
+        renaming.offset = location->offset;
+        renaming.real_offset = renamed->number;
+        APPEND(encoder, encoder->columns, renamings, encoder_copy(encoder, &renaming.base));
+    }
     const struct module_symbol *from =
-        listed_symbol_at(&encoder->profile->modules.items[location->module], location->offset);
+        listed_symbol_at(listed, renamed ? renamed->number : location->offset);
     uint32_t id;
     if (!from || !is_new(&encoder->symbols, (uintptr_t)from, &id))
         return;
@@ -168,6 +177,7 @@ static void define_symbol(struct encoder *encoder, uint32_t module, const struct
     symbol.file = bytes_of(from->file);
     symbol.line = from->line;
     symbol.inlined = from->inlined;
+    symbol.code = encoder->with_code ? (Pb__Code *)from->code : NULL;
     APPEND(encoder, encoder->columns, symbols, encoder_copy(encoder, &symbol.base));
 }
 

@@ -13,7 +13,8 @@ struct encoder {
     /* The caller adds to these with APPEND(), and sets `batch->end_us`, which carries over. */
     Pb__Batch *batch;
     Pb__Columns *columns;
-    size_t held; /* roughly, the bytes in them */
+    size_t held;    /* roughly, the bytes in them */
+    bool with_code; /* the caller may set it, for symbols to keep a JIT's instructions */
 
     const struct profile *profile;
     struct map *module_order; /* borrowed: map_id() of each module that any stream has defined */

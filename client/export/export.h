@@ -8,7 +8,6 @@
 
 /* Borrows its parts. */
 struct export_job {
-    const struct result *result;
     const struct query *query;
     const struct selection *selection;    /* the query's */
     const char *service;                  /* pprof's label; NULL for each process's name */

@@ -23,6 +23,7 @@ struct extraction {
     struct share *shares; /* by stream */
     uint32_t metric;      /* the one that is being gathered */
     struct map module_order;
+    bool with_code;
 };
 
 static void extraction_deinit(struct extraction *extraction)
@@ -158,15 +159,20 @@ static void add_samples(struct encoder *encoder, const struct filter *filter,
     }
 }
 
-static void add_totals(struct encoder *encoder, const struct stream *stream)
+/* The kernel's counts hold only for the whole. The profile has their sums, which go to stream 0. */
+static void add_totals(struct encoder *encoder, const struct filter *filter,
+                       const struct stream *stream)
 {
     Pb__Totals *totals = encoder->batch->totals = NEW(Pb__Totals);
     pb__totals__init(totals);
-    totals->inflated = true;
+    totals->inflated = extract_is_filtered(filter);
     for (size_t id = METRIC_FIRST_EVENT; id < encoder->profile->metrics.count; id++) {
         const struct metric *metric = &encoder->profile->metrics.items[id];
         Pb__Total total = PB__TOTAL__INIT;
         total.name = (char *)metric->name;
+        totals->inflated |= isnan(metric->total.count) && !metric->is_part;
+        if (!totals->inflated && stream == encoder->profile->streams.items)
+            total.count = metric->total.count * metric->total.running;
         total.running = metric->total.running;
         total.unit = (char *)(metric->total.unit ?: "");
         total.user_only = metric->total.user_only;
@@ -194,8 +200,9 @@ static void add_notices(struct encoder *encoder, const struct filter *filter,
 }
 
 /* Field by field, so that one that is added to the format is left out until it is added here. */
-static struct error *write_header(int fd, const struct filter *filter, const Pb__Header *from)
+static struct error *write_header(int fd, const struct filter *filter, const struct stream *stream)
 {
+    const Pb__Header *from = stream->header;
     Pb__Metric cpu = *from->metrics[0];
     cpu.kind = PB__METRIC_KIND__METRIC_KIND_CPU_TIME;
     g_autofree Pb__Metric **metrics = g_memdup2(from->metrics, from->n_metrics * sizeof(void *));
@@ -212,6 +219,9 @@ static struct error *write_header(int fd, const struct filter *filter, const Pb_
     header.metrics = metrics;
     header.frequency = from->frequency;
     header.kernel_sampled = from->kernel_sampled;
+    header.launched = from->launched || from->n_command;
+    header.duration_us = filter->begin_us || filter->end_us ? extract_time(filter, stream->end_us)
+                                                            : from->duration_us;
     header.analysis = from->analysis;
     header.n_notices = from->n_notices;
     header.notices = from->notices;
@@ -235,33 +245,37 @@ static struct error *write_stream(struct extraction *extraction, size_t index, i
 {
     const struct filter *filter = extraction->filter;
     const struct stream *stream = &extraction->profile->streams.items[index];
-    TRY(write_header(fd, filter, stream->header));
+    TRY(write_header(fd, filter, stream));
     struct encoder encoder;
     encoder_init(&encoder, extraction->profile, &extraction->module_order, fd);
+    encoder.with_code = extraction->with_code;
     extract_tasks(&encoder, filter, stream, &extraction->shares[index].tasks);
     extract_context(&encoder, filter, stream);
     add_samples(&encoder, filter, stream->header, &extraction->shares[index]);
     encoder_flush(&encoder);
-    add_totals(&encoder, stream);
+    add_totals(&encoder, filter, stream);
     add_notices(&encoder, filter, stream);
     TRY(encoder_finish(&encoder));
 
     Pb__Footer footer = PB__FOOTER__INIT;
     footer.stream_bytes = stream->stream_bytes;
     footer.file_bytes = stream->file_bytes;
+    footer.interrupted = stream->interrupted;
     Pb__Entry entry = PB__ENTRY__INIT;
     entry.kind_case = PB__ENTRY__KIND_FOOTER;
     entry.footer = &footer;
     return stream->finished ? journal_append(fd, &entry) : NULL;
 }
 
-struct error *extract_write(const struct query *query, struct result *result, struct profile *part)
+struct error *extract_write(const struct query *query, bool with_code, struct result *result,
+                            struct profile *part)
 {
     const struct profile *profile = query->profile;
     *part = (struct profile){0};
     AUTO(extraction_deinit)
     struct extraction extraction = {.profile = profile,
                                     .filter = query->filter,
+                                    .with_code = with_code,
                                     .shares =
                                         xcalloc(profile->streams.count, sizeof(struct share))};
     gather(&extraction, query);

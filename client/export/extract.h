@@ -9,10 +9,11 @@
 
 /*
  * Gives an empty result its streams and its index, and loads it into `part`, which needs
- * profile_deinit() anyway. It fails if the query selects nothing.
+ * profile_deinit() anyway. It fails if the query selects nothing. `with_code` keeps the
+ * instructions that a JIT gave.
  */
-MUST_USE struct error *extract_write(const struct query *query, struct result *result,
-                                     struct profile *part);
+MUST_USE struct error *extract_write(const struct query *query, bool with_code,
+                                     struct result *result, struct profile *part);
 
 static inline bool extract_is_filtered(const struct filter *filter)
 {

@@ -113,9 +113,10 @@ static void list_text(FILE *listing, const struct profile *profile)
     list_names(listing, "Others", names);
     VEC_FOREACH(cause, &profile->causes)
         objects += *cause->object != 0;
-    fprintf(listing, "%-10s  the names of threads, functions and source files%s%s%s%s\n\n", "Also",
-            arguments ? "; the command line" : "", profile->tasks.count ? "; tasks" : "",
-            marks ? "; marks" : "", objects ? "; the files and peers that were waited for" : "");
+    fprintf(listing, "%-10s  the names of threads, functions and source files%s%s%s%s%s\n\n",
+            "Also", arguments ? "; the command line" : "", profile->tasks.count ? "; tasks" : "",
+            marks ? "; marks" : "", has_code(profile) ? "; a JIT's machine code" : "",
+            objects ? "; the files and peers that were waited for" : "");
 }
 
 static struct error *add_all(struct packing *packing, const struct result *staged)
@@ -143,13 +144,23 @@ static struct error *add_all(struct packing *packing, const struct result *stage
     return NULL;
 }
 
-/* A journal that is not finished may have grown since it was named. */
-static bool can_copy_streams(const struct query *query)
+static bool has_code(const struct profile *profile)
+{
+    bool any = false;
+    VEC_FOREACH(module, &profile->modules)
+        any |= module->codes.count > 0;
+    return any;
+}
+
+/* A journal that is not finished may have grown since it was named. A JIT's code is in the journal.
+ */
+static bool can_copy_streams(const struct query *query, bool binaries)
 {
     bool finished = true;
     VEC_FOREACH(stream, &query->profile->streams)
         finished &= stream->finished;
-    return finished && !extract_is_filtered(query->filter);
+    return finished && !extract_is_filtered(query->filter) &&
+           (binaries || !has_code(query->profile));
 }
 
 struct error *export_pack(const struct query *query, const struct pack_options *options,
@@ -158,9 +169,9 @@ struct error *export_pack(const struct query *query, const struct pack_options *
     AUTO(temporary_deinit) struct temporary staging;
     TRY(temporary_create(&staging));
     AUTO(profile_deinit) struct profile part = {0};
-    bool whole = can_copy_streams(query);
+    bool whole = can_copy_streams(query, options->binaries);
     TRY(whole ? index_write(&staging.result, query->names)
-              : extract_write(query, &staging.result, &part));
+              : extract_write(query, options->binaries, &staging.result, &part));
 
     AUTO(pack_writer_destroy) struct pack_writer *writer;
     TRY(pack_writer_create(options->fd, options->folder, &writer));

@@ -50,7 +50,8 @@ static double window_of(const struct stream *stream, const struct filter *filter
 static bool is_window(const struct stream *stream)
 {
     uint64_t limit_us = stream->header->duration_us;
-    return !stream->header->n_command || (limit_us && stream->end_us >= limit_us - limit_us / 100);
+    bool launched = stream->header->n_command || stream->header->launched;
+    return !launched || (limit_us && stream->end_us >= limit_us - limit_us / 100);
 }
 
 /* Part of a command's run is not a measurement of it. */

@@ -121,11 +121,18 @@ def test_the_firefox_profiler_reads_it(result, export, conda, npm):
     node, package = conda("nodejs") / "bin" / "node", npm("@firefox-devtools/profiler-cli")
     path = export("firefox", "--metric", "wall")
     with consumers.firefox_profiler(node, package, path) as ask:
-        threads = {each["name"]: each for each in ask("thread", "list")["threads"]}
-        handles = ",".join(each["threadHandle"] for each in threads.values())
-        listed = ask("thread", "functions", "--thread", handles, "--limit", "10000")["functions"]
-        markers = ask("thread", "markers", "--thread", threads[SERVER]["threadHandle"])
-    assert {"phases", "second"} <= set(threads)
+        threads = [
+            (each["name"], each["threadHandle"]) for each in ask("thread", "list")["threads"]
+        ]
+        listed = [
+            function
+            for _, handle in threads
+            for function in ask("thread", "functions", "--thread", handle, "--limit", "9999")[
+                "functions"
+            ]
+        ]
+        markers = ask("thread", "markers", "--thread", dict(threads)[SERVER])
+    assert {"phases", "second"} <= set(dict(threads))
     shown = consumers.added_up(([each["name"]], each["selfSamples"] / 1000) for each in listed)
     assert_same(shown, consumers.by_leaf(consumers.folded(export("folded", "--metric", "wall"))))
     assert "phases!count" in [each["nameWithLibrary"] for each in listed]
