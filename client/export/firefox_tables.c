@@ -179,7 +179,7 @@ static void write_table(struct json_stream *json, const char *key, struct rows r
     json_number(json, "length", rows.count, 0);
     for (const struct field_column *column = columns; column->key; column++) {
         json_open(json, column->key, '[');
-        for (size_t i = 0; i < rows.count; i++) {
+        for (size_t i = 0; rows.items && i < rows.count; i++) {
             uint32_t value;
             memcpy(&value, rows.items + i * rows.size + column->offset, sizeof(value));
             if (column->constant || value == NONE)

@@ -92,6 +92,14 @@ static void note(GTree *names, const char *name)
     g_tree_insert(names, (char *)name, NULL);
 }
 
+static bool has_code(const struct profile *profile)
+{
+    bool any = false;
+    VEC_FOREACH(module, &profile->modules)
+        any |= module->codes.count > 0;
+    return any;
+}
+
 /* All the kinds of text in it that its owner might not want to pass on. */
 static void list_text(FILE *listing, const struct profile *profile)
 {
@@ -142,14 +150,6 @@ static struct error *add_all(struct packing *packing, const struct result *stage
     list_size(packing->listing, size, "packed",
               packing->options->binaries ? "in all" : "in all, with no binaries");
     return NULL;
-}
-
-static bool has_code(const struct profile *profile)
-{
-    bool any = false;
-    VEC_FOREACH(module, &profile->modules)
-        any |= module->codes.count > 0;
-    return any;
 }
 
 /* A journal that is not finished may have grown since it was named. A JIT's code is in the journal.

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import platform
 import shutil
 import struct
 import subprocess
@@ -107,8 +108,9 @@ def test_every_command_reads_a_whole_pack(result, pack, sonde):
     assert "sink++" in sonde("annotate", whole.path, "spin").stdout
     assert "second_phase" in sonde("report", whole.path, "--functions", "phases").stdout
     assert "recurse" in sonde("export", whole.path, "--format", "html").stdout
-    part = pack("--time", "-0.3", "--no-binaries", source=whole, name="part.tar.zst")
-    sonde("diff", f"{whole.path}@0-0.3", part.path)
+    part = pack("--time", "-0.8", "--no-binaries", source=whole, name="part.tar.zst")
+    diff = sonde.json("diff", f"{whole.path}@0-0.8", part.path)
+    assert diff["new"]["total_s"] == approx(diff["base"]["total_s"], abs=1e-5)
     merged = sonde.json("report", whole.path, part.path, "--view", "summary")
     assert merged["cpu_s"] == approx(whole.summary()["cpu_s"] + part.summary()["cpu_s"], abs=1e-5)
     assert "tar -xf" in sonde("finalize", whole.path, status=2).stderr
@@ -199,6 +201,35 @@ def test_several_streams_and_one_that_was_cut_short(result, pack, sonde):
     part = pack("--pid", result.phases, "--no-binaries", source=both)
     assert_same_stacks(part, both, "--pid", result.phases)
     assert "streams/1" in members(part.path) and not part.summary()["finished"]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the JIT emits x86-64")
+def test_a_jits_names_and_code(sonde, pack, workload):
+    jit = sonde.record("--", workload("jit/toy.c"), "dump", "split", "late")
+    hottest = jit.rows()[0]["function"]
+    count_down = b"\x48\xff\xcf\x75\xfb"
+    part = pack("--time", "0.001-", source=jit)
+    assert_same_rows(part.rows(), jit.rows("hotspots", "--time", "0.001-"), "function", "module")
+    assert "dec" in sonde("annotate", part.path, hottest).stdout
+    subprocess.run(["tar", "-xf", part.path], cwd=sonde.directory, check=True)
+    sonde("finalize", "run.sonde")
+    assert sonde.open("run.sonde").folded() == part.folded()
+
+    assert count_down in everything_in(pack(source=jit))
+    bare = pack("--no-binaries", source=jit)
+    assert count_down not in everything_in(bare)
+    assert_same_rows(bare.rows(), jit.rows(), "function", "module")
+
+
+def test_a_flight_recording_starts_where_its_window_does(sonde, pack, workload):
+    window = "--keep-last", 1, "-F", 499, "-d", 2.2, "--kill"
+    flight = sonde.record(*window, "--", workload("split.c"), 100, status=None)
+    assert flight.summary()["duration_s"] < 2
+    part = pack("--time", "0.2-0.7", "--no-binaries", source=flight)
+    assert part.folded().total == approx(flight.folded("--time", "0.2-0.7").total, abs=1)
+    assert part.summary()["start_unix_s"] == approx(
+        flight.summary()["start_unix_s"] + 0.2, abs=1e-3
+    )
 
 
 def test_an_empty_extract_is_refused(result, sonde):
