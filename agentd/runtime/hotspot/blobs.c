@@ -3,6 +3,7 @@
 #define FREE_SEGMENT 0xff
 #define MOST_HOPS 4096
 #define MOST_FRAME_WORDS (64 * KIB)
+#define MOST_INLINED 64
 #define MOST_STUBS 2048
 #define BLOB_NAME_SIZE 64
 
@@ -92,6 +93,7 @@ static struct blob *read_blob(struct jvm *jvm, uint64_t start)
                               frame_words < MOST_FRAME_WORDS ? frame_words * (uint32_t)WORD : 0};
     if (blob->kind == BLOB_METHOD) {
         read_method_parts(jvm, blob);
+        blob->serial = ++jvm->last_blob;
         blob->first_seen_ns = blob->checked_ns;
         blob->doubtful = jvm->sample_ns < jvm->wary_until_ns;
     }
@@ -161,26 +163,42 @@ uint64_t blob_find_record(const struct jvm *jvm, const struct blob *blob, uint64
     return found;
 }
 
-size_t blob_scope_frames(struct jvm *jvm, const struct blob *blob, int32_t scope,
-                         struct frame frames[MOST_INLINED])
+static uint64_t scope_key(const struct blob *blob, uint32_t scope)
 {
-    for (size_t count = 0; count < MOST_INLINED && scope > 0;) {
+    return (uint64_t)scope << 31 | (blob->serial & INT32_MAX);
+}
+
+const struct chain *blob_scope_frames(struct jvm *jvm, const struct blob *blob, uint32_t scope)
+{
+    struct {
+        uint32_t scope;
+        struct frame frame;
+    } unseen[MOST_INLINED];
+    size_t count = 0;
+    const struct chain *chain = NULL;
+    while (scope && !(chain = map_pointer(&jvm->scopes, scope_key(blob, scope)))) {
         uint8_t bytes[15];
-        if (!runtime_read(jvm->guest, blob->scopes + (uint64_t)scope, bytes, sizeof(bytes)))
-            break;
+        if (count == MOST_INLINED ||
+            !runtime_read(jvm->guest, blob->scopes + scope, bytes, sizeof(bytes)))
+            return NULL;
         struct cursor fields = cursor_over(bytes, sizeof(bytes));
-        scope = (int32_t)jvm_number(jvm, &fields);
+        uint32_t outer = jvm_number(jvm, &fields);
         uint64_t slot = blob->metadata + (jvm_number(jvm, &fields) - 1) * WORD;
         uint32_t bytecode_after = jvm_number(jvm, &fields); /* 0 at the method's entry */
-        uint64_t address = runtime_read_u64(jvm->guest, slot);
-        const struct method *method = method_at(jvm, address);
+        const struct method *method =
+            method_at(jvm, outer ? runtime_read_u64(jvm->guest, slot) : blob->method);
         if (!method)
-            break;
-        frames[count++] = method_frame(jvm, method, (uint16_t)(MAX(bytecode_after, 1) - 1), scope);
-        if (!scope)
-            return address == blob->method ? count : 0;
+            return NULL;
+        unseen[count].scope = scope;
+        unseen[count++].frame =
+            method_frame(jvm, method, (uint16_t)(MAX(bytecode_after, 1) - 1), outer);
+        scope = outer;
     }
-    return 0;
+    while (count--) {
+        chain = jvm_chain(jvm, unseen[count].frame, chain);
+        map_put(&jvm->scopes, scope_key(blob, unseen[count].scope))->pointer = (void *)chain;
+    }
+    return chain;
 }
 
 /* The exported tables lack StubCodeDesc, so an entry counts only if it lies within the blob. */

@@ -3,8 +3,6 @@
 
 #include "agentd/runtime/hotspot/methods.h"
 
-#define MOST_INLINED 64
-
 enum blob_kind {
     BLOB_METHOD,
     BLOB_INTERPRETER,
@@ -28,13 +26,14 @@ struct blob {
 
     /* The rest is for BLOB_METHOD. */
     uint32_t saved_pc; /* where a deoptimised frame has its true pc */
-    uint32_t pc_count;
+    uint32_t pc_count, serial;
     uint64_t method, stubs, deopt, deopt_handle, pcs, scopes, metadata;
 };
 
 /* The compiler's record of which bytecodes a place in a compiled method stands for. */
 struct pc_record {
-    int32_t offset, scope, unused[2];
+    int32_t offset;
+    uint32_t scope, unused[2];
 };
 
 /* What holds the address at the time of the sample, or NULL. */
@@ -45,9 +44,8 @@ bool blob_check(struct jvm *jvm, struct blob *blob);
 /* The first record for that address or a higher one; its own address, or 0 if there is none. */
 uint64_t blob_find_record(const struct jvm *jvm, const struct blob *blob, uint64_t address,
                           struct pc_record *record);
-/* The methods in a scope, innermost first; 0 if they cannot be read. */
-size_t blob_scope_frames(struct jvm *jvm, const struct blob *blob, int32_t scope,
-                         struct frame frames[MOST_INLINED]);
+/* NULL if they cannot be read. */
+const struct chain *blob_scope_frames(struct jvm *jvm, const struct blob *blob, uint32_t scope);
 /* Names the stub that holds the address, and gives its start. */
 struct frame blob_stub_frame(const struct jvm *jvm, const struct blob *blob, uint64_t address,
                              uint64_t *start);

@@ -108,6 +108,18 @@ static struct way_out follow_method(struct run *run, uint64_t *last)
     return leave(&run->machine, run->blob->frame_size);
 }
 
+/* It goes on to a method, or with the return address popped into rdx to an exception's handler. */
+static struct way_out after_computed_jump(struct run *run)
+{
+    const struct symbolic *registers = run->machine.registers;
+    struct symbolic thrown = registers[RDX], sp = registers[RSP];
+    if (thrown.kind == SYMBOLIC_MEMORY && thrown.base == sp.base && thrown.offset + 8 == sp.offset)
+        return (struct way_out){thrown, sp, registers[RBP]};
+    struct way_out way = leave(&run->machine, 0);
+    way.sp = run->blob->kind == BLOB_ADAPTER ? registers[R13] : way.sp;
+    return way;
+}
+
 /* Taking each forward branch and no backward one gets out of loops. */
 static struct way_out follow_stub(struct run *run)
 {
@@ -119,12 +131,10 @@ static struct way_out follow_stub(struct run *run)
             break;
         if (flow == FLOW_RETURN || flow == FLOW_TAIL_CALL)
             return after_return(run);
-        if (flow == FLOW_COMPUTED_JUMP || !go_on(run, true)) {
-            struct way_out way = leave(&run->machine, 0);
-            if (flow == FLOW_COMPUTED_JUMP && run->blob->kind == BLOB_ADAPTER)
-                way.sp = run->machine.registers[R13];
-            return way;
-        }
+        if (flow == FLOW_COMPUTED_JUMP)
+            return after_computed_jump(run);
+        if (!go_on(run, true))
+            return leave(&run->machine, 0);
     }
     return (struct way_out){0};
 }

@@ -5,8 +5,6 @@
 
 /* All that is known of a JVM's code is dropped when it takes this much, apart from its indexes. */
 #define BUDGET (6 * MIB)
-/* How long a caller or a class that was in use is taken to stay where it is. */
-#define TRUST_NS (RECENT_NS / 2)
 
 struct hotspot {
     struct jvm jvm;
@@ -47,8 +45,7 @@ static bool begin(struct runtime_walk *walk)
     struct jvm *jvm = &hotspot->jvm;
     if (jvm->kept > BUDGET)
         jvm_forget(jvm);
-    uint64_t time_ns = jvm->sample_ns = walk->record->time_ns;
-    jvm->trusted_ns = time_ns < jvm->wary_until_ns ? time_ns : time_ns - MIN(time_ns, TRUST_NS);
+    jvm_set_time(jvm, walk->record->time_ns);
     hotspot->trail = (struct trail){0};
     return hotspot->state != UNKNOWN;
 }

@@ -1,6 +1,30 @@
 #include "agentd/runtime/hotspot/jvm.h"
 
 #define PAGE (64 * KIB)
+/* How long what was in use is taken to stay where it is. */
+#define TRUST_NS (RECENT_NS / 2)
+/* The same for a class while none is unloaded: it can still be redefined. */
+#define CLASS_TRUST_NS (3 * NS_PER_S)
+#define WARY_NS (10 * NS_PER_S)
+
+void jvm_set_time(struct jvm *jvm, uint64_t sample_ns)
+{
+    bool wary = sample_ns < jvm->wary_until_ns;
+    jvm->sample_ns = sample_ns;
+    jvm->callers_trusted_ns = sample_ns - (wary ? 0 : MIN(sample_ns, TRUST_NS));
+    jvm->classes_trusted_ns = jvm->callers_trusted_ns;
+    uint64_t counter = jvm->layout.unloaded_classes;
+    if (!counter || wary)
+        return;
+    uint64_t count = runtime_read_u64(jvm->guest, counter);
+    if (count > jvm->unloaded_classes) {
+        jvm->unloaded_classes = count;
+        jvm->unloading_seen_ns = now_ns();
+    }
+    /* The count goes up a little before the classes' memory is given to others. */
+    uint64_t settled_ns = MIN(jvm->unloading_seen_ns + TRUST_NS, sample_ns);
+    jvm->classes_trusted_ns = MAX(sample_ns - MIN(sample_ns, CLASS_TRUST_NS), settled_ns);
+}
 
 void *jvm_allocate(struct jvm *jvm, size_t size)
 {
@@ -14,9 +38,17 @@ void *jvm_allocate(struct jvm *jvm, size_t size)
     return jvm->pages.items[jvm->pages.count - 1] + jvm->page_left;
 }
 
+const struct chain *jvm_chain(struct jvm *jvm, struct frame frame, const struct chain *outer)
+{
+    struct chain *link = jvm_allocate(jvm, sizeof(*link));
+    *link = (struct chain){frame, outer};
+    return link;
+}
+
 void jvm_forget(struct jvm *jvm)
 {
-    struct map *maps[] = {&jvm->classes, &jvm->methods, &jvm->frames, &jvm->blobs, &jvm->places};
+    struct map *maps[] = {&jvm->classes, &jvm->methods, &jvm->frames,
+                          &jvm->blobs,   &jvm->scopes,  &jvm->places};
     for (size_t i = 0; i < COUNT_OF(maps); i++)
         map_deinit(maps[i]);
     VEC_FOREACH(page, &jvm->pages)
@@ -31,7 +63,7 @@ void jvm_note_change(struct jvm *jvm, uint64_t checked_ns)
     if (checked_ns + RECENT_NS < jvm->sample_ns)
         return;
     jvm->wary_until_ns = now_ns() + WARY_NS;
-    jvm->trusted_ns = jvm->sample_ns;
+    jvm_set_time(jvm, jvm->sample_ns);
 }
 
 uint64_t jvm_u64(const struct jvm *jvm, uint64_t base, enum field field)

@@ -11,6 +11,7 @@
 /* The registers that HotSpot gives fixed jobs, by DWARF number. */
 enum {
     RAX = 0,
+    RDX = 1,
     RBX = 3, /* the method that is being entered */
     RBP = 6,
     RSP = 7,
@@ -22,24 +23,35 @@ enum {
 #define NAME_SIZE 512
 /* Something that is replaced so soon after its use shows that the JVM is recycling fast. */
 #define RECENT_NS (400 * NS_PER_MS)
-#define WARY_NS (10 * NS_PER_S)
 
 struct jvm {
     struct guest *guest;
     struct layout layout;
-    uint64_t sample_ns;  /* of the walk in progress */
-    uint64_t trusted_ns; /* what was checked since then holds for this walk */
+    uint64_t sample_ns; /* of the walk in progress */
+    /* What was checked since these times holds for this walk. */
+    uint64_t callers_trusted_ns, classes_trusted_ns;
     uint64_t wary_until_ns;
+    uint64_t unloaded_classes, unloading_seen_ns;
 
     /* All that these point to is in `pages`, and is dropped together. */
-    struct map classes, methods, frames, blobs, places;
+    struct map classes, methods, frames, blobs, scopes, places;
     struct entry_code *entries;
     VEC(uint8_t *) pages;
     size_t page_left, kept;
+    uint32_t last_blob;
 };
 
+/* A frame, and those that it is inlined into. */
+struct chain {
+    struct frame frame;
+    const struct chain *outer;
+};
+
+/* Call it before each walk. */
+void jvm_set_time(struct jvm *jvm, uint64_t sample_ns);
 /* Zeroed memory that lasts until jvm_forget(). */
 void *jvm_allocate(struct jvm *jvm, size_t size);
+const struct chain *jvm_chain(struct jvm *jvm, struct frame frame, const struct chain *outer);
 void jvm_forget(struct jvm *jvm);
 /* Notes that what was last found unchanged at that time has been replaced. */
 void jvm_note_change(struct jvm *jvm, uint64_t checked_ns);

@@ -19,6 +19,12 @@ struct type_entry {
     uint64_t size;
 };
 
+#define FIRST_COUNTER 24
+
+struct counter_entry {
+    uint32_t size, name, traits[2], value;
+};
+
 static void note(struct layout *layout, struct guest *guest, uint64_t type, uint64_t field,
                  uint64_t value)
 {
@@ -78,6 +84,22 @@ static bool read_heaps(struct layout *layout, struct guest *guest)
     return layout->heap_count;
 }
 
+/* The counters that jstat reads. Their format is the same in every version. */
+static uint64_t find_counter(struct guest *guest, uint64_t start, const char *wanted)
+{
+    uint64_t at = start + runtime_read_u32(guest, start + FIRST_COUNTER);
+    struct counter_entry entry;
+    for (size_t i = 0;
+         i < MOST_ENTRIES && runtime_read(guest, at, &entry, sizeof(entry)) && entry.size;
+         i++, at += entry.size) {
+        char name[32];
+        runtime_read_string(guest, at + entry.name, name, sizeof(name));
+        if (strcmp(name, wanted) == 0)
+            return at + entry.value;
+    }
+    return 0;
+}
+
 static bool is_complete(struct layout *layout)
 {
     for (size_t i = 0; i < FIELD_COUNT; i++) {
@@ -105,6 +127,8 @@ bool layout_load(struct layout *layout, struct guest *guest, const struct mappin
     if (layout->fields[RELEASE_PATCH] == ABSENT)
         layout->version = layout->version == HOTSPOT_OF_JAVA_8 ? 8 : 0;
     if (is_complete(layout) && read_heaps(layout, guest)) {
+        layout->unloaded_classes = find_counter(
+            guest, runtime_read_u64(guest, layout->fields[COUNTERS]), "java.cls.unloadedClasses");
         return true;
     }
     if (!structs || runtime_read_u64(guest, symbols[0].address))

@@ -69,6 +69,7 @@
       "Universe._narrow_oop._base CompressedOops._narrow_oop._base CompressedOops._base")          \
     X(OOP_SHIFT,                                                                                   \
       "Universe._narrow_oop._shift CompressedOops._narrow_oop._shift CompressedOops._shift")       \
+    X(COUNTERS, "PerfMemory._start")                                                               \
     X(THREAD_CLASS, WELL_KNOWN("Thread"))                                                          \
     X(STRING_CLASS, WELL_KNOWN("String"))
 
@@ -95,6 +96,7 @@ struct layout {
     struct heap heaps[4];
     size_t heap_count;
     uint64_t call_stub_return;
+    uint64_t unloaded_classes; /* where it counts them, or 0 */
     /* From libjvm's symbol table, so 0 if it is stripped. */
     uint64_t stub_list, watcher_vtable;
 };

@@ -28,7 +28,7 @@ static void tidy_class_name(char *name)
 static const struct java_class *class_of(struct jvm *jvm, uint64_t pool)
 {
     struct java_class *known = map_pointer(&jvm->classes, pool);
-    if (known && known->checked_ns >= jvm->trusted_ns)
+    if (known && known->checked_ns >= jvm->classes_trusted_ns)
         return known;
     char name[NAME_SIZE], path[2 * NAME_SIZE];
     uint64_t holder = jvm_u64(jvm, pool, POOL_CLASS);
@@ -97,12 +97,12 @@ const struct method *method_at(struct jvm *jvm, uint64_t address)
     if (!address || address % WORD)
         return NULL;
     struct method *known = map_pointer(&jvm->methods, address);
-    if (known && known->checked_ns >= jvm->trusted_ns)
+    if (known && known->checked_ns >= jvm->classes_trusted_ns)
         return known;
     uint64_t body = jvm_u64(jvm, address, METHOD_BODY), pool = jvm_u64(jvm, body, BODY_POOL);
     struct method seen = {.holder = pool && pool % WORD == 0 ? class_of(jvm, pool) : NULL};
     if (!seen.holder) /* the JVM may have gone, and then what it had lately still holds */
-        return known && known->checked_ns + RECENT_NS >= jvm->sample_ns ? known : NULL;
+        return known && known->checked_ns + RECENT_NS >= jvm->classes_trusted_ns ? known : NULL;
     seen.code = body + jvm->layout.fields[BODY_SIZEOF];
     seen.code_size = jvm_u16(jvm, body, BODY_CODE_SIZE);
     seen.name_index = jvm_u16(jvm, body, BODY_NAME);

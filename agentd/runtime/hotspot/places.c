@@ -1,7 +1,6 @@
 #include "agentd/runtime/hotspot/places.h"
 
-static bool describe_compiled(struct jvm *jvm, struct place *place, uint64_t pc, bool after_call,
-                              struct frame frames[MOST_INLINED])
+static bool describe_compiled(struct jvm *jvm, struct place *place, uint64_t pc, bool after_call)
 {
     const struct blob *blob = place->blob;
     if (after_call && (pc == blob->deopt || pc == blob->deopt_handle) && blob->pc_count) {
@@ -21,13 +20,12 @@ static bool describe_compiled(struct jvm *jvm, struct place *place, uint64_t pc,
     if (pc >= blob->stubs && last && blob->pc_count)
         return true;
     bool in_prologue = place->way.sp.offset < (int32_t)blob->frame_size && !last;
-    if (record.scope && !in_prologue && (!last || recorded <= last)) {
-        place->count = (uint32_t)blob_scope_frames(jvm, blob, record.scope, frames);
-        return place->count;
-    }
+    if (record.scope && !in_prologue && (!last || recorded <= last))
+        return (place->frames = blob_scope_frames(jvm, blob, record.scope));
     const struct method *method = method_at(jvm, blob->method);
     if (method)
-        frames[place->count++] = method_frame(jvm, method, in_prologue ? 0 : NO_BYTECODE, false);
+        place->frames =
+            jvm_chain(jvm, method_frame(jvm, method, in_prologue ? 0 : NO_BYTECODE, false), NULL);
     return method;
 }
 
@@ -47,15 +45,15 @@ static void describe_interpreted(struct jvm *jvm, struct place *place, uint64_t 
         place->way = follow_code(jvm, place->blob, pc, &last);
 }
 
-static bool describe_stub(struct jvm *jvm, struct place *place, uint64_t pc, bool after_call,
-                          struct frame *frames)
+static bool describe_stub(struct jvm *jvm, struct place *place, uint64_t pc, bool after_call)
 {
     uint64_t start, unused;
     if (after_call && !follow_call(jvm, pc, &unused))
         return false;
     place->kind = PLACE_STUB;
     place->way = follow_code(jvm, place->blob, pc, &unused);
-    frames[place->count++] = blob_stub_frame(jvm, place->blob, pc - after_call, &start);
+    place->frames =
+        jvm_chain(jvm, blob_stub_frame(jvm, place->blob, pc - after_call, &start), NULL);
     place->stub_offset = (uint32_t)(start - place->blob->start);
     return true;
 }
@@ -63,18 +61,14 @@ static bool describe_stub(struct jvm *jvm, struct place *place, uint64_t pc, boo
 static struct place *describe(struct jvm *jvm, uint64_t pc, bool after_call)
 {
     struct place place = {.blob = blob_at(jvm, pc)};
-    struct frame frames[MOST_INLINED];
     if (!place.blob)
         return NULL;
     if (place.blob->kind == BLOB_INTERPRETER)
         describe_interpreted(jvm, &place, pc, after_call);
-    else if (!(place.blob->kind == BLOB_METHOD ? describe_compiled : describe_stub)(
-                 jvm, &place, pc, after_call, frames))
+    else if (!(place.blob->kind == BLOB_METHOD ? describe_compiled : describe_stub)(jvm, &place, pc,
+                                                                                    after_call))
         return NULL;
-    struct place *kept = jvm_allocate(jvm, sizeof(place) + place.count * sizeof(*frames));
-    *kept = place;
-    memcpy(kept->frames, frames, place.count * sizeof(*frames));
-    return kept;
+    return memcpy(jvm_allocate(jvm, sizeof(place)), &place, sizeof(place));
 }
 
 /*
@@ -83,9 +77,10 @@ static struct place *describe(struct jvm *jvm, uint64_t pc, bool after_call)
  */
 static bool is_current(struct jvm *jvm, struct blob *blob, bool after_call)
 {
-    return !blob->gone && (blob->kind != BLOB_METHOD ||
-                           blob->checked_ns >= (after_call ? jvm->trusted_ns : jvm->sample_ns) ||
-                           blob_check(jvm, blob));
+    return !blob->gone &&
+           (blob->kind != BLOB_METHOD ||
+            blob->checked_ns >= (after_call ? jvm->callers_trusted_ns : jvm->sample_ns) ||
+            blob_check(jvm, blob));
 }
 
 const struct place *place_at(struct jvm *jvm, uint64_t pc, bool after_call)

@@ -15,9 +15,8 @@ struct place {
     struct blob *blob;
     struct way_out way; /* for PLACE_INTERPRETED, only if the frame has been taken down */
     enum place_kind kind;
-    uint32_t stub_offset; /* of the stub's start in the blob */
-    uint32_t count;
-    struct frame frames[]; /* innermost first */
+    uint32_t stub_offset;       /* of the stub's start in the blob */
+    const struct chain *frames; /* may be NULL */
 };
 
 /* NULL if the pc is in no code at the time of the sample, or if nothing could return to it. */

@@ -87,8 +87,8 @@ static void add_frame(struct step *step, struct frame frame)
 
 static void add_frames(struct step *step, const struct place *place)
 {
-    for (size_t i = 0; i < place->count; i++)
-        add_frame(step, place->frames[i]);
+    for (const struct chain *link = place->frames; link; link = link->outer)
+        add_frame(step, link->frame);
 }
 
 static bool step_compiled(struct step *step, const struct place *place)
