@@ -6,6 +6,8 @@
 /* No prologue or epilogue has this many instructions in a row that leave the stack pointer alone.
  */
 #define QUIET_STEPS 12
+/* After a call that has no record, saved registers may have to be restored first. */
+#define QUIET_STEPS_AFTER_CALL 48
 #define MOST_CODELETS 1024
 #define ENTRY_SEARCH 512
 
@@ -77,11 +79,11 @@ static struct way_out after_return(const struct run *run)
 }
 
 /* A jump out of a method comes before its prologue or after its epilogue, unless it throws. */
-static struct way_out follow_method(struct run *run, uint64_t *last)
+static struct way_out follow_method(struct run *run, size_t quiet_limit, uint64_t *last)
 {
     struct symbolic *sp = &run->machine.registers[RSP];
     bool straight = true, framed = false;
-    for (size_t quiet = 0, steps = 0; quiet < QUIET_STEPS && steps < STUB_STEPS; steps++) {
+    for (size_t quiet = 0, steps = 0; quiet < quiet_limit && steps < STUB_STEPS; steps++) {
         fetch(run);
         enum flow flow = run->instruction.flow;
         struct symbolic before = *sp;
@@ -121,7 +123,7 @@ static struct way_out after_computed_jump(struct run *run)
 }
 
 /* Taking each forward branch and no backward one gets out of loops. */
-static struct way_out follow_stub(struct run *run)
+static struct way_out follow_stub(struct run *run, bool branches)
 {
     for (size_t steps = 0; steps < STUB_STEPS; steps++) {
         fetch(run);
@@ -133,7 +135,7 @@ static struct way_out follow_stub(struct run *run)
             return after_return(run);
         if (flow == FLOW_COMPUTED_JUMP)
             return after_computed_jump(run);
-        if (!go_on(run, true))
+        if (!go_on(run, branches))
             return leave(&run->machine, 0);
     }
     return (struct way_out){0};
@@ -162,14 +164,18 @@ static struct way_out follow_interpreter(struct run *run)
 }
 
 struct way_out follow_code(const struct jvm *jvm, const struct blob *blob, uint64_t pc,
-                           uint64_t *last)
+                           bool after_call, uint64_t *last)
 {
     struct run run = {.jvm = jvm, .blob = blob, .next = pc};
     machine_init(&run.machine, &arch_x86_64);
     *last = 0;
-    return blob->kind == BLOB_METHOD        ? follow_method(&run, last)
-           : blob->kind == BLOB_INTERPRETER ? follow_interpreter(&run)
-                                            : follow_stub(&run);
+    if (blob->kind == BLOB_METHOD)
+        return follow_method(&run, after_call ? QUIET_STEPS_AFTER_CALL : QUIET_STEPS, last);
+    if (blob->kind == BLOB_INTERPRETER)
+        return follow_interpreter(&run);
+    struct run again = run;
+    struct way_out way = follow_stub(&run, true);
+    return way.pc.kind == SYMBOLIC_UNKNOWN ? follow_stub(&again, false) : way;
 }
 
 void follow_find_entries(const struct jvm *jvm, struct entry_code entries[MOST_ENTRY_CODES])

@@ -17,7 +17,7 @@ struct way_out follow_frame_size(uint32_t size);
  * `last` is where a run that left by straight code did so, and else 0.
  */
 struct way_out follow_code(const struct jvm *jvm, const struct blob *blob, uint64_t pc,
-                           uint64_t *last);
+                           bool after_call, uint64_t *last);
 
 /* Where the interpreter has yet to make a method's frame. */
 struct entry_code {

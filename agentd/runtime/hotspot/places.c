@@ -13,7 +13,7 @@ static bool describe_compiled(struct jvm *jvm, struct place *place, uint64_t pc,
     if (recorded == pc)
         place->way = follow_frame_size(blob->frame_size);
     else if (!after_call || follow_call(jvm, pc, &target))
-        place->way = follow_code(jvm, blob, pc, &last);
+        place->way = follow_code(jvm, blob, pc, after_call, &last);
     else
         return false;
     /* A call to the interpreter passes through a stub in the caller itself. */
@@ -42,7 +42,7 @@ static void describe_interpreted(struct jvm *jvm, struct place *place, uint64_t 
     if (follow_entry(jvm->entries, pc, &place->way))
         place->kind = PLACE_ENTERING;
     else
-        place->way = follow_code(jvm, place->blob, pc, &last);
+        place->way = follow_code(jvm, place->blob, pc, false, &last);
 }
 
 static bool describe_stub(struct jvm *jvm, struct place *place, uint64_t pc, bool after_call)
@@ -51,7 +51,7 @@ static bool describe_stub(struct jvm *jvm, struct place *place, uint64_t pc, boo
     if (after_call && !follow_call(jvm, pc, &unused))
         return false;
     place->kind = PLACE_STUB;
-    place->way = follow_code(jvm, place->blob, pc, &unused);
+    place->way = follow_code(jvm, place->blob, pc, after_call, &unused);
     place->frames =
         jvm_chain(jvm, blob_stub_frame(jvm, place->blob, pc - after_call, &start), NULL);
     place->stub_offset = (uint32_t)(start - place->blob->start);
