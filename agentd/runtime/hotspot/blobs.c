@@ -25,8 +25,7 @@ bool blob_check(struct jvm *jvm, struct blob *blob)
         blob->checked_ns = now_ns();
         return true;
     }
-    bool jvm_has_gone = !identity.name && !jvm_u64(jvm, 0, CALL_STUB_RETURN);
-    if (jvm_has_gone)
+    if (!identity.name && jvm_has_gone(jvm))
         return blob->checked_ns + RECENT_NS >= jvm->sample_ns;
     if (used)
         jvm_note_change(jvm, blob->checked_ns);
@@ -70,11 +69,17 @@ static void read_method_parts(const struct jvm *jvm, struct blob *blob)
 
 static enum blob_kind kind_of(const char *name)
 {
-    return strstr(name, "nmethod")                                 ? BLOB_METHOD
-           : strcmp(name, "Interpreter") == 0                      ? BLOB_INTERPRETER
-           : strstr(name, "adapters")                              ? BLOB_ADAPTER
-           : strstr(name, "Deopt") || strstr(name, "UncommonTrap") ? BLOB_DEOPTIMIZER
-                                                                   : BLOB_STUB;
+    static const struct {
+        char part[15];
+        uint8_t kind;
+    } kinds[] = {{"nmethod", BLOB_METHOD},    {"Interpreter", BLOB_INTERPRETER},
+                 {"adapters", BLOB_ADAPTER},  {"xception", BLOB_THROWER},
+                 {"Deopt", BLOB_DEOPTIMIZER}, {"UncommonTrap", BLOB_DEOPTIMIZER}};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        if (strstr(name, kinds[i].part))
+            return kinds[i].kind;
+    }
+    return BLOB_STUB;
 }
 
 static struct blob *read_blob(struct jvm *jvm, uint64_t start)

@@ -6,8 +6,10 @@
 enum blob_kind {
     BLOB_METHOD,
     BLOB_INTERPRETER,
-    BLOB_ADAPTER,     /* between calling conventions; it leaves the caller's stack pointer in r13 */
-    BLOB_DEOPTIMIZER, /* it builds interpreter frames, which are blank until it has done */
+    BLOB_ADAPTER, /* between calling conventions; it leaves the caller's stack pointer in r13 */
+    /* These two reshape the stack, so their callers are found only while they call the JVM. */
+    BLOB_THROWER,
+    BLOB_DEOPTIMIZER, /* the interpreter frames that it builds are blank until it has done */
     BLOB_STUB,
 };
 

@@ -1,6 +1,7 @@
 #include "agentd/runtime/hotspot/follow.h"
 
 #define LONGEST_INSTRUCTION 16
+#define LEAVE 0xc9
 #define STUB_STEPS 1024
 #define INTERPRETER_STEPS 12
 /* No prologue or epilogue has this many instructions in a row that leave the stack pointer alone.
@@ -122,21 +123,30 @@ static struct way_out after_computed_jump(struct run *run)
     return way;
 }
 
-/* Taking each forward branch and no backward one gets out of loops. */
+/*
+ * Taking each forward branch and no backward one gets out of loops. Taking none keeps off the paths
+ * of failure, but for those that jump to another stub with the frame still in place.
+ */
 static struct way_out follow_stub(struct run *run, bool branches)
 {
+    struct symbolic *fp = &run->machine.registers[RBP], frame = *fp;
     for (size_t steps = 0; steps < STUB_STEPS; steps++) {
         fetch(run);
         enum flow flow = run->instruction.flow;
+        /* Saving and restoring all the registers loses track of one that has not changed. */
+        if (fp->kind == SYMBOLIC_SUM)
+            frame = *fp;
+        else if (run->bytes[0] == LEAVE)
+            *fp = frame;
         machine_apply(&run->machine, &run->instruction);
-        if (flow == FLOW_STOP)
-            break;
         if (flow == FLOW_RETURN || flow == FLOW_TAIL_CALL)
             return after_return(run);
         if (flow == FLOW_COMPUTED_JUMP)
             return after_computed_jump(run);
+        if (flow == FLOW_STOP)
+            break;
         if (!go_on(run, branches))
-            return leave(&run->machine, 0);
+            return branches ? leave(&run->machine, 0) : (struct way_out){0};
     }
     return (struct way_out){0};
 }

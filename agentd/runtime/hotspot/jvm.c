@@ -66,6 +66,11 @@ void jvm_note_change(struct jvm *jvm, uint64_t checked_ns)
     jvm_set_time(jvm, jvm->sample_ns);
 }
 
+bool jvm_has_gone(const struct jvm *jvm)
+{
+    return !jvm_u64(jvm, 0, CALL_STUB_RETURN);
+}
+
 uint64_t jvm_u64(const struct jvm *jvm, uint64_t base, enum field field)
 {
     return runtime_read_u64(jvm->guest, base + jvm->layout.fields[field]);

@@ -56,6 +56,9 @@ void jvm_forget(struct jvm *jvm);
 /* Notes that what was last found unchanged at that time has been replaced. */
 void jvm_note_change(struct jvm *jvm, uint64_t checked_ns);
 
+/* What it had shortly before that still holds for its last samples. */
+bool jvm_has_gone(const struct jvm *jvm);
+
 /* A field of the structure at `base`; 0 if it cannot be read. */
 uint64_t jvm_u64(const struct jvm *jvm, uint64_t base, enum field field);
 uint32_t jvm_u32(const struct jvm *jvm, uint64_t base, enum field field);

@@ -101,8 +101,11 @@ const struct method *method_at(struct jvm *jvm, uint64_t address)
         return known;
     uint64_t body = jvm_u64(jvm, address, METHOD_BODY), pool = jvm_u64(jvm, body, BODY_POOL);
     struct method seen = {.holder = pool && pool % WORD == 0 ? class_of(jvm, pool) : NULL};
-    if (!seen.holder) /* the JVM may have gone, and then what it had lately still holds */
-        return known && known->checked_ns + RECENT_NS >= jvm->classes_trusted_ns ? known : NULL;
+    if (!seen.holder)
+        return known && known->checked_ns + RECENT_NS >= jvm->classes_trusted_ns &&
+                       jvm_has_gone(jvm)
+                   ? known
+                   : NULL;
     seen.code = body + jvm->layout.fields[BODY_SIZEOF];
     seen.code_size = jvm_u16(jvm, body, BODY_CODE_SIZE);
     seen.name_index = jvm_u16(jvm, body, BODY_NAME);

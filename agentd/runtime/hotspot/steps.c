@@ -25,6 +25,7 @@ struct step {
     struct runtime_walk *walk;
     struct state *state;
     Pb__StackEnd failure;
+    uint64_t refused; /* the last return address that was tried */
 };
 
 /* 0 if it is not in the copy. */
@@ -54,6 +55,19 @@ static uint64_t evaluate(struct step *step, struct symbolic symbolic)
     return sum && symbolic.kind == SYMBOLIC_MEMORY ? stack_word(step, sum) : sum;
 }
 
+static bool calls_java(const struct jvm *jvm, const struct place *place, uint64_t pc)
+{
+    return place->kind != PLACE_STUB || pc == jvm->layout.call_stub_return ||
+           place->blob->frame_size;
+}
+
+static bool is_native_caller(const struct step *step, uint64_t pc)
+{
+    struct site site = {0};
+    return walk_locate(step->walk->walk, pc, true, &site) && !site_is_generated(&site) &&
+           evidence_is_return_address(step->walk->walk, pc);
+}
+
 /* Only a stub is called from native code. */
 static bool return_to(struct step *step, uint64_t pc, uint64_t sp, uint64_t fp, bool from_stub)
 {
@@ -61,10 +75,9 @@ static bool return_to(struct step *step, uint64_t pc, uint64_t sp, uint64_t fp, 
     if (sp <= state_sp(step->state) - !step->walk->walk->after_call)
         return false;
     const struct place *caller = place_at(jvm, pc, true);
-    if (caller ? caller->kind == PLACE_STUB && !from_stub && pc != jvm->layout.call_stub_return &&
-                     !caller->blob->frame_size
-               : !from_stub || layout_heap(&jvm->layout, pc) ||
-                     !evidence_is_return_address(step->walk->walk, pc))
+    step->refused = pc;
+    if (!(caller ? from_stub || calls_java(jvm, caller, pc)
+                 : from_stub && is_native_caller(step, pc)))
         return false;
     step->trail->place = caller;
     step->trail->pc = pc;
@@ -230,6 +243,8 @@ static bool step_stub(struct step *step, const struct place *place)
     add_frames(step, place);
     if (step->state->registers.pc == step->jvm->layout.call_stub_return && fp)
         step->trail->thread = stack_word(step, slot_address(fp, SLOT_THREAD));
+    if (!after_call && (blob->kind == BLOB_THROWER || blob->kind == BLOB_DEOPTIMIZER))
+        return false;
     if (blob->kind == BLOB_ADAPTER)
         return take_way(step, place->way, false) ||
                (!after_call && (return_to_interpreter(step, register_value(step, RAX)) ||
@@ -246,9 +261,19 @@ static bool step_stub(struct step *step, const struct place *place)
     return false;
 }
 
+/*
+ * A true chain of calls breaks off only where the JVM has gone, or at the stub that stands for the
+ * rest of a virtual thread. Any other may have been left over from calls that had ended.
+ */
+static bool is_broken(const struct step *step)
+{
+    const struct blob *blob = blob_at(step->jvm, step->refused);
+    return !jvm_has_gone(step->jvm) && !(blob && blob->kind == BLOB_STUB && !blob->frame_size);
+}
+
 Pb__StackEnd steps_take(struct jvm *jvm, struct trail *trail, struct runtime_walk *walk)
 {
-    struct step step = {jvm, trail, walk, &walk->walk->state, END(BAD_RULE)};
+    struct step step = {jvm, trail, walk, &walk->walk->state, END(BAD_RULE), 0};
     uint64_t pc = step.state->registers.pc;
     const struct place *place = trail->place;
     if (!place || trail->pc != pc || !walk->walk->after_call) {
@@ -263,8 +288,11 @@ Pb__StackEnd steps_take(struct jvm *jvm, struct trail *trail, struct runtime_wal
                                                                 : step_compiled(&step, place));
     if (stepped) {
         trail->rebuilding = place->blob->kind == BLOB_DEOPTIMIZER;
+        trail->sure = trail->sure ?: walk->output->count + 1;
         return STEPPED;
     }
+    if (trail->sure && step.failure == END(BAD_RULE) && is_broken(&step))
+        walk->output->count = trail->sure - 1;
     if (!walk->output->count)
         add_frame(&step, runtime_frame(jvm->guest, "[unknown Java code]", "", 0, false));
     return step.failure;

@@ -12,6 +12,7 @@ struct trail {
     uint64_t pc;
     bool java_call;  /* the last frame was a Java method's */
     bool rebuilding; /* it was a BLOB_DEOPTIMIZER's */
+    size_t sure;     /* 1 more than the frames that the first step in this stretch left */
     uint64_t thread; /* the JavaThread, if a frame has shown it */
 };
 
