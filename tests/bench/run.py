@@ -19,6 +19,7 @@ BENCHMARKS = [
     "system",
     "ptrace",
     "python",
+    "jvm",
     "startup",
     "tasks",
     "reports",

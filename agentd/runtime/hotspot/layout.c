@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#define OLDEST_JAVA 8
+#define NEWEST_JAVA 25
 #define MOST_ENTRIES 8192
 #define ABSENT UINT64_MAX
 /* Before Java 9, HotSpot had version numbers of its own. */
@@ -119,10 +121,8 @@ bool layout_load(struct layout *layout, struct guest *guest, const struct mappin
     runtime_find_symbols(libjvm, symbols, COUNT_OF(symbols));
     layout->stub_list = symbols[2].address;
     layout->watcher_vtable = symbols[3].address;
-    uint64_t structs = 0;
-    if (symbols[0].address && !runtime_read(guest, symbols[0].address, &structs, sizeof(structs)))
-        return false; /* it has gone, or runtime_read() has said why */
-    read_tables(layout, guest, structs, runtime_read_u64(guest, symbols[1].address));
+    read_tables(layout, guest, runtime_read_u64(guest, symbols[0].address),
+                runtime_read_u64(guest, symbols[1].address));
     layout->version = runtime_read_u32(guest, layout->fields[RELEASE_MAJOR]);
     if (layout->fields[RELEASE_PATCH] == ABSENT)
         layout->version = layout->version == HOTSPOT_OF_JAVA_8 ? 8 : 0;
@@ -131,11 +131,12 @@ bool layout_load(struct layout *layout, struct guest *guest, const struct mappin
             guest, runtime_read_u64(guest, layout->fields[COUNTERS]), "java.cls.unloadedClasses");
         return true;
     }
-    if (!structs || runtime_read_u64(guest, symbols[0].address))
-        runtime_notice(guest,
-                       "its JVM is not one that Sonde knows (HotSpot %d to %d), so its stacks have "
-                       "native frames only",
-                       OLDEST_JAVA, NEWEST_JAVA);
+    uint8_t byte;
+    if (runtime_read(guest, libjvm->start, &byte, 1)) /* or it has gone, or that has said why */
+        runtime_notice(guest, "%s, so its stacks have native frames only",
+                       libjvm->binary->fd < 0
+                           ? "its libjvm.so cannot be opened"
+                           : "its JVM is not one that Sonde knows (HotSpot 8 to 25)");
     return false;
 }
 

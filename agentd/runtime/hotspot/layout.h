@@ -3,9 +3,6 @@
 
 #include "agentd/runtime/runtime.h"
 
-#define OLDEST_JAVA 8
-#define NEWEST_JAVA 25
-
 /*
  * Each has the names that versions give it. "Type.field" is an offset, or a static field's address,
  * and "Type." is a size. Every version has those that come before RELEASE_PATCH.

@@ -1,8 +1,16 @@
 /* The native methods of Scenes.java. */
 #include <jni.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
 #include <time.h>
 
 static volatile int sink;
+
+__attribute__((constructor)) static void hide_memory(void)
+{
+    if (getenv("HIDE_MEMORY"))
+        prctl(PR_SET_DUMPABLE, 0);
+}
 
 __attribute__((noinline)) static jlong churn(jlong x)
 {
