@@ -8,7 +8,7 @@
 /* For "unchanged" every row must pass, so each test can keep this whole risk. It is two-sided. */
 #define UNCHANGED_RISK 0.1
 /* A side that would have had this many samples of something had none of it for a reason. */
-#define SAMPLES_TO_BE_MISSED 7
+#define SAMPLES_TO_BE_MISSED 15
 
 const char *const verdict_names[] = {"unchanged", "inconclusive", "improved", "regressed"};
 
@@ -57,7 +57,8 @@ static struct change judge(struct judging *judging, struct moments base, struct 
     change.significant = fabs(size) > change.margin;
     if (change.significant && fabs(size) > judging->threshold)
         change.verdict = size > 0 ? VERDICT_REGRESSED : VERDICT_IMPROVED;
-    else if (size + margin_between(a, b, UNCHANGED_RISK, &judging->limits) > judging->threshold)
+    else if (fabs(size) > judging->threshold ||
+             size + margin_between(a, b, UNCHANGED_RISK, &judging->limits) > judging->threshold)
         change.verdict = VERDICT_INCONCLUSIVE;
     return change;
 }

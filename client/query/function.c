@@ -19,6 +19,7 @@ struct search {
     char *name;
     const char *module; /* NULL for any */
     GString *bare;
+    bool suggests; /* finding the nearest name is slow, so it waits for a search to fail */
     struct nearest nearest;
     GPtrArray *containing; /* a few names that have the typed one in them */
     char *unsampled;       /* a match in a binary */
@@ -92,6 +93,8 @@ static enum closeness closeness(struct search *search, const char *name)
     if (search->containing->len < MOST_NEAR && *typed && strcasestr(bare, typed) &&
         !g_ptr_array_find_with_equal_func(search->containing, bare, g_str_equal, NULL))
         g_ptr_array_add(search->containing, g_strdup(bare));
+    if (!search->suggests)
+        return MATCH_NONE;
     nearest_offer(&search->nearest, bare);
     if (!strchr(typed, ':') && strchr(bare, ':'))
         nearest_offer(&search->nearest, strrchr(bare, ':') + 1);
@@ -190,8 +193,11 @@ struct error *functions_find(struct functions *functions, const struct query *qu
         }
     }
     find_sampled(&search, functions);
-    if (!functions->list.count)
+    if (!functions->list.count) {
+        search.suggests = true;
+        find_sampled(&search, functions);
         return explain_absence(&search);
+    }
     qsort_r(functions->list.items, functions->list.count, sizeof(struct function),
             compare_functions, (void *)query->names);
     return NULL;

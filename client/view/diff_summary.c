@@ -32,7 +32,7 @@ char *diff_verdict_sentence(const struct diff *diff)
                                threshold);
     if (diff->verdict == VERDICT_INCONCLUSIVE)
         return g_strdup_printf("%s: %s changed by %+.1f%% +/- %.1f%% of the base's total, so a "
-                               "growth of %g%% is neither shown nor ruled out; record more runs",
+                               "change of %g%% is neither shown nor ruled out; record more runs",
                                verdict, subject, size, margin, threshold);
     return g_strdup_printf("%s: %s %s by %.1f%% +/- %.1f%% of the base's total", verdict, subject,
                            size > 0 ? "grew" : "shrank", fabs(size), margin);

@@ -18,7 +18,7 @@ static void amend_header(Pb__Header *header)
     static ProtobufCBinaryData command;
     header->command = &command;
     header->n_command = !current->attached;
-    header->host->name = bytes_of(current->host ?: "here");
+    header->label = bytes_of(current->host ?: "here");
     header->host->cpu_model = bytes_of(current->processor ?: "Z80");
 }
 
@@ -213,6 +213,8 @@ static void one_run_a_side_needs_a_large_change(void **state)
     BASE({.first = 20000, 20000});
     assert_int_equal(AGAINST({.first = 22000, 22000}), VERDICT_INCONCLUSIVE);
     assert_true(warns_of("--repeat"));
+    BASE({.first = 22000, 22000});
+    assert_int_equal(AGAINST({.first = 19000, 19000}), VERDICT_INCONCLUSIVE);
     BASE({.first = 1000, 1000});
     assert_int_equal(AGAINST({.first = 1000, 1700}), VERDICT_REGRESSED);
 }
