@@ -98,13 +98,11 @@ static struct error *parse_trigger(const char *text, Pb__Trigger *trigger)
 
 static struct error *parse_triggers(char **words, Pb__Start *start)
 {
-    static Pb__Trigger triggers[MOST_TRIGGERS], *pointers[MOST_TRIGGERS];
-    start->triggers = pointers;
+    start->triggers = words && *words ? xcalloc(MOST_TRIGGERS, sizeof(Pb__Trigger *)) : NULL;
     for (start->n_triggers = 0; words && *words; words++) {
         if (start->n_triggers == MOST_TRIGGERS)
             return error_new("--trigger is given too often; the limit is %d", MOST_TRIGGERS);
-        Pb__Trigger *trigger = pointers[start->n_triggers] = &triggers[start->n_triggers];
-        start->n_triggers++;
+        Pb__Trigger *trigger = start->triggers[start->n_triggers++] = NEW(Pb__Trigger);
         TRY(parse_trigger(*words, trigger));
         if (trigger->kind == PB__TRIGGER_KIND__TRIGGER_KIND_EXIT &&
             (start->system || start->cgroup.len))

@@ -303,7 +303,8 @@ void pipeline_stop(struct pipeline *pipeline, uint64_t total_cpu_ns)
     pipeline_process(pipeline);
     runtimes_settle(pipeline->runtimes, true);
     total_cpu_ns = MAX(total_cpu_ns, pipeline->ledger.roots_ns);
-    if (pipeline->setup.plan.scope.children && !steering_has_paused(pipeline->steering))
+    if (pipeline->setup.plan.scope.children && !pipeline->setup.windowed &&
+        !steering_has_paused(pipeline->steering))
         charges_make_up(&pipeline->charges, total_cpu_ns);
     charge_the_rest(pipeline);
     const struct process *left = tasks_survivor(&pipeline->tasks);

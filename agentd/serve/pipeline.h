@@ -15,6 +15,7 @@ struct pipeline_setup {
     int task_area;                 /* a launched command's, or -1 */
     const struct sweeper *sweeper; /* likewise, or NULL */
     bool paused;
+    bool windowed; /* only its end is kept, which must not get what the whole left over */
     struct outbox *outbox;
     struct archive *archive;
     struct triggers *triggers;

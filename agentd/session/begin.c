@@ -98,6 +98,7 @@ static struct pipeline_setup plan_pipeline(struct session *session, const Pb__St
         .directory = session->places.own,
         .task_area = -1,
         .paused = start->paused,
+        .windowed = start->keep_us,
         .triggers = &session->triggers,
         .measure = self_measure,
     };
@@ -159,6 +160,8 @@ static struct error *begin(struct session *session, const Pb__Start *start, uint
                           : pipeline_start(&setup, &header, &session->pipeline));
     if (start->launch)
         TRY(launch_release(&session->launch, start->launch, status));
+    if (start->detach && !session->result)
+        (void)!chdir("/"); /* or it would keep the login's file system busy */
     announce(session, start, &header);
     TRY(tether_connect(&session->tether, session->output, 0));
     session->linger_ns = session->spool ? start->linger_us * NS_PER_US : 0;

@@ -13,6 +13,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#define STALL_MS 120000
+
 struct lane {
     int from, to;
     size_t start, end;
@@ -52,7 +54,10 @@ void relay_copy(int input, int output, int socket)
     fcntl(output, F_SETFL, fcntl(output, F_GETFL) | O_NONBLOCK);
     for (;;) {
         struct pollfd fds[] = {lane_wants(&up), lane_wants(&down)};
-        poll(fds, COUNT_OF(fds), -1);
+        /* The session has gone, and sshd, on a dead link, does not take the rest. */
+        if (poll(fds, COUNT_OF(fds), STALL_MS) == 0 &&
+            poll(&(struct pollfd){socket, 0, 0}, 1, 0) > 0)
+            return;
         if (fds[0].revents && !lane_move(&up))
             return;
         if (fds[1].revents && !lane_move(&down)) {

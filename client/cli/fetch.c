@@ -32,12 +32,18 @@ struct error *fetch_run(const struct remote_options *target, const struct fetch_
     start.retrieve = &request;
     AUTO(result_deinit) struct result result = {0};
     bool is_new = !options->output || access(options->output, F_OK) < 0;
+    if (!is_new && !g_file_test(options->output, G_FILE_TEST_IS_DIR))
+        return error_new("%s exists, and is not a result's directory; give -o a new name",
+                         options->output);
     TRY(is_new ? result_create(options->output, &result) : result_open(options->output, &result));
+    struct sequel earlier = sequel_describe(&result);
+    if (!*request.session)
+        request.session = earlier.session;
 
     struct recording_outcome outcome;
     struct error *error = recording_run(target, &start, &result, &outcome);
     if (error && !outcome.state.begun && outcome.state.status == FAILURE_NO_SESSION &&
-        sequel_is_complete(&result, options->session)) {
+        earlier.complete && g_str_equal(request.session, earlier.session)) {
         error_destroy(error);
         console_notice("%s already has all of the session, which has ended", result.path);
         return NULL;

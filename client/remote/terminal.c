@@ -32,6 +32,18 @@ static bool show(int terminal, const char *question)
     return write_all(terminal, safe->str, safe->len);
 }
 
+/* The process can end while another thread awaits an answer. */
+static struct termios *_Atomic modes_to_restore;
+
+__attribute__((destructor)) static void restore_modes(void)
+{
+    const struct termios *modes = modes_to_restore;
+    AUTO_CLOSE int terminal = modes ? open_terminal() : -1;
+    /* Modes without line editing were Sonde's own, which it has undone by now. */
+    if (modes && modes->c_lflag & ICANON)
+        tcsetattr(terminal, TCSANOW, modes);
+}
+
 char *terminal_ask(const char *question, bool echo)
 {
     AUTO_CLOSE int terminal = open_terminal();
@@ -43,10 +55,12 @@ char *terminal_ask(const char *question, bool echo)
     modes.c_lflag = (modes.c_lflag | ICANON) & ~(tcflag_t)(ISIG | (echo ? 0 : ECHO));
     modes.c_iflag |= ICRNL; /* a launched command's terminal leaves it raw */
     modes.c_cc[VEOL] = saved.c_cc[VINTR];
+    modes_to_restore = &saved;
     tcsetattr(terminal, TCSANOW, &modes);
     char *answer = xcalloc(1, LONGEST_ANSWER + 1);
     ssize_t size = show(terminal, question) ? read(terminal, answer, LONGEST_ANSWER) : 0;
     tcsetattr(terminal, TCSANOW, &saved);
+    modes_to_restore = NULL;
 
     cc_t last = size > 0 ? (cc_t)answer[size - 1] : 0;
     if (!echo || last != '\n')

@@ -117,10 +117,12 @@ static void offer_file(void *context, const Pb__File *file)
 static void take_header(struct recorder *recorder, Pb__Header *header)
 {
     const Pb__Start *start = recorder->start;
-    if (start->retrieve && start->retrieve->start_unix_ns)
+    if (start->retrieve && start->retrieve->start_unix_ns) {
         note_store_error(recorder, sequel_begin(recorder->journal, offer_file, recorder));
-    else
+        recorder->totals.stream_bytes += (uint64_t)MAX(lseek(recorder->journal, 0, SEEK_END), 0);
+    } else {
         append(recorder, ENTRY(HEADER, .header = header));
+    }
     recorder->headed = recorder->state.sampling = true;
     recorder->state.begun = !recorder->store_error;
     g_strlcpy(recorder->state.session, header->session, sizeof(recorder->state.session));

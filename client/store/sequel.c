@@ -10,8 +10,8 @@
 struct extent {
     uint64_t start_unix_ns, batches;
     off_t size; /* up to the end of the last batch */
-    bool complete, damaged;
-    char session[80];
+    bool damaged;
+    struct sequel sequel;
 };
 
 static struct extent measure(int journal, sequel_file_fn *see_file, void *context)
@@ -27,13 +27,13 @@ static struct extent measure(int journal, sequel_file_fn *see_file, void *contex
     enum journal_status status;
     while ((status = journal_next(&bytes, &decoder, &entry)) == JOURNAL_ENTRY) {
         if (entry->kind_case == PB__ENTRY__KIND_FOOTER) {
-            extent.complete = !entry->footer->ongoing;
+            extent.sequel.complete = !entry->footer->ongoing;
             continue;
         }
         extent.size = (off_t)(length - cursor_left(&bytes));
         if (entry->kind_case == PB__ENTRY__KIND_HEADER) {
             extent.start_unix_ns = entry->header->start_unix_ns;
-            g_strlcpy(extent.session, entry->header->session, sizeof(extent.session));
+            g_strlcpy(extent.sequel.session, entry->header->session, sizeof(extent.sequel.session));
         } else if (entry->kind_case == PB__ENTRY__KIND_BATCH) {
             extent.batches = entry->batch->sequence + 1;
             for (size_t i = 0; see_file && i < entry->batch->n_files; i++)
@@ -62,11 +62,6 @@ struct error *sequel_open(struct result *result, Pb__Retrieve *request, int *jou
                          result->path);
     request->start_unix_ns = extent.start_unix_ns;
     request->stored = extent.batches;
-    /* It says which session is meant, where there are several. */
-    if (!*request->session) {
-        static char session[sizeof(extent.session)];
-        request->session = memcpy(session, extent.session, sizeof(session));
-    }
     *journal = take_fd(&fd);
     return NULL;
 }
@@ -79,9 +74,8 @@ struct error *sequel_begin(int journal, sequel_file_fn *see_file, void *context)
                : error_errno("cannot add to the result");
 }
 
-bool sequel_is_complete(const struct result *result, const char *session)
+struct sequel sequel_describe(const struct result *result)
 {
     AUTO_CLOSE int journal = result_open_member(result, "streams/0");
-    struct extent extent = journal < 0 ? (struct extent){0} : measure(journal, NULL, NULL);
-    return extent.complete && (!*session || g_str_equal(session, extent.session));
+    return journal < 0 ? (struct sequel){0} : measure(journal, NULL, NULL).sequel;
 }

@@ -2,7 +2,14 @@
 #pragma once
 
 #include "client/store/result.h"
-#include "proto/wire.pb-c.h"
+#include "common/wire.h"
+
+struct sequel {
+    char session[SESSION_NAME_LIMIT + 1]; /* whose recording the first journal is */
+    bool complete;                        /* it has all that there will ever be */
+};
+
+struct sequel sequel_describe(const struct result *result);
 
 /*
  * Opens the first journal for appending, or creates it, and says in `request` what it already has.
@@ -16,6 +23,3 @@ typedef void sequel_file_fn(void *context, const Pb__File *file);
  * journal names, since an earlier fetch may have ended before it had them.
  */
 MUST_USE struct error *sequel_begin(int journal, sequel_file_fn *see_file, void *context);
-/* True if the first journal has all of the recording of a session with that name, or with "" any.
- */
-bool sequel_is_complete(const struct result *result, const char *session);

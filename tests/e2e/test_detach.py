@@ -227,6 +227,14 @@ def test_a_flight_recording_keeps_its_window(sonde, detach, workload):
     assert "had left the target's spool" in sonde("report", result.path).stdout
 
 
+@pytest.mark.parametrize("engine", ["cpu-clock", "ptrace"])
+def test_the_end_of_a_flight_recording_has_no_time_from_before(sonde, workload, engine):
+    """What short processes used is known only as a total, and only at the end."""
+    burst = f"for i in $(seq 100); do {workload('split.c')} 0.003; done; sleep 2"
+    words = ["--keep-last", 1, "--no-waits", "--engine", engine, "--", "sh", "-c", burst]
+    assert sonde.record(*words).summary()["cpu_s"] < 0.02
+
+
 def test_a_flight_recorder_lets_go_of_old_binaries(sonde, detach, workload, tmp_path, spawn):
     shell = spawn("sh", **TALKING)
     detach("--keep-last", 1, "-F", 499, "-p", shell.pid)
