@@ -2,15 +2,17 @@
 
 import collections
 import json
+import os
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from driver import Folded
-from machine import WORKLOADS
+from machine import WORKLOADS, wait_until
 
 SPLIT = WORKLOADS / "jit" / "split.js"
 PID = "console.log(process.pid);"
@@ -93,6 +95,16 @@ def test_children_and_workers_leave_no_files(sonde, node, tmp_path):
 def test_files_go_even_after_the_sampling_has_ended(user_sonde):
     result = user_sonde.record("-d", "50ms", "--", "sh", "-c", f'sleep 0.3; node -e "{PID}"')
     assert not left_behind(result, user_sonde.directory)
+
+
+def test_files_go_if_the_agent_is_killed(sonde):
+    script = "console.log(process.pid, process.ppid); setTimeout(() => {}, 60000)"
+    with sonde.start("record", "--", "node", "-e", script) as client:
+        pid, agent = map(int, client.stdout.readline().split())
+        path = Path(f"/tmp/perf-{pid}.map")
+        assert path.exists()
+        os.kill(agent, signal.SIGKILL)
+        wait_until(lambda: not path.exists(), "the map to be removed")
 
 
 def test_a_container_leaves_no_log(sonde, tmp_path):

@@ -11,8 +11,9 @@ static void the_newest_piece_of_its_time_is_found(void **state)
 {
     AUTO(code_list_deinit) struct code_list list = {0};
     for (uint32_t at = 1; at <= PIECES; at++)
-        code_list_add(&list, (struct piece){random_below(1 << 17), at, at,
-                                            1 + random_below(1U << random_below(18)), at});
+        code_list_add(&list,
+                      (struct piece){random_below(1 << 17), at, at,
+                                     1 + random_below(1U << random_below(18)), .name_hash = at});
     for (int round = 0; round < 20000; round++) {
         uint64_t address = random_below(1 << 18), time_ns = random_below(PIECES + 2);
         const struct piece *expected = NULL;
