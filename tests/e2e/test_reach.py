@@ -16,7 +16,7 @@ from sshd import Sshd, free_port, make_key, temporary_account, wait_for_port
 
 AGENT = BUILD / "bin" / "sonde-agentd"
 AWKWARD = ["two words", "'\"", "wow!", "a\nb", "$HOME `id` \\", ""]
-SHOW_ENV = "env -u SONDE_TASKS -u INTEL_LIBITTNOTIFY64"
+SHOW_ENV = "env -u SONDE_TASKS -u SONDE_JIT_OUTPUT -u INTEL_LIBITTNOTIFY64"
 SHOW_LOGIN = [
     "sh",
     "-c",
@@ -209,6 +209,14 @@ def test_a_command_under_sudo_reaches_the_collector(sonde, sudoer, workload):
     server = sudoer("{} ALL=(ALL) NOPASSWD: ALL")
     result = sonde.record(*server.arguments, "--sudo", "--", workload("tasks/stub.c"))
     assert [(row["task"], row["count"]) for row in result.rows("tasks")] == [("loaded", 2)]
+
+
+def test_node_under_sudo_is_named_and_leaves_no_map(sonde, sudoer):
+    server = sudoer("{} ALL=(ALL) NOPASSWD: ALL")
+    script = "(function busy() { while (process.cpuUsage().user < 2e5); })(); process.pid"
+    result = sonde.record(*server.arguments, "--sudo", "--", "node", "-p", script)
+    assert result.folded().through("busy_[j]")
+    assert not Path(f"/tmp/perf-{int(result.recording.stdout)}.map").exists()
 
 
 def test_sudo_raises_the_agent_only(sonde, sudoer):
