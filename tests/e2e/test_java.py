@@ -89,12 +89,15 @@ def test_split_in_a_running_jvm(sonde, jdk, start, mode):
     assert (hottest["file"], hottest["line"]) == ("Split.java", line_of("Split.java", "hotA's"))
 
 
-def test_inlined_methods(sonde, jdk):
-    flags = ["-Xbatch", "-XX:-TieredCompilation", "-XX:CompileThreshold=200"]
-    records = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"]
-    stacks = sonde.record("--", *jdk.java(*flags, *records, "Split", 0.7)).folded()
-    assert unmarked(stacks).share(*PATH_A, "Split.mix") > 0.2
-    assert stacks.through("Split.mix_[i]").total > 10 * stacks.through("Split.mix_[j]").total
+@pytest.mark.parametrize("compiler", ["-XX:TieredStopAtLevel=1", "-XX:-TieredCompilation"])
+def test_inlined_methods(sonde, jdk, start, compiler):
+    inline = ["-XX:CompileCommand=quiet", "-XX:CompileCommand=inline,Split::hot*"]
+    process = start(
+        *jdk.java(compiler, "-Xbatch", "-XX:CompileThreshold=200", *inline, "Split", 60)
+    )
+    result = sonde.record("-p", process.pid, "-d", 0.6, "-F", 4000)
+    check_split(result, tolerance=0.05)
+    assert result.folded().share("Split.hotA_[i]") > 0.4
 
 
 def test_a_launched_jvm_is_named_to_its_end(sonde, debian):

@@ -34,6 +34,8 @@ public class Split {
     }
 
     public static void main(String[] arguments) {
+        // Both loops reach the last compiler together, and so run equally fast.
+        for (int i = 0; i < 20000; i++) sink = hotA(sink, 50) + hotB(sink, 50);
         run(0.3);
         System.out.println("ready");
         run(Double.parseDouble(arguments[0]));
