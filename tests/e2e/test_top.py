@@ -69,7 +69,9 @@ def test_the_past_is_forgotten_with_its_samples_and_binaries(sonde, workload):
     with sonde.start("top", *options, "--", "sh", "-c", script) as top:
 
         def is_archived(program):
-            files = [file for result in live_results(sonde) for file in result.glob("result/files/*")]
+            files = [
+                file for result in live_results(sonde) for file in result.glob("result/files/*")
+            ]
             with contextlib.suppress(FileNotFoundError):
                 return any(file.read_bytes() == program.read_bytes() for file in files)
 
