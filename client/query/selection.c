@@ -55,56 +55,6 @@ const char *special_node_name(uint32_t node)
     }
 }
 
-static bool is_listed(char **list, const char *one, const char *other)
-{
-    return !list || g_strv_contains((const char *const *)list, one) ||
-           g_strv_contains((const char *const *)list, other);
-}
-
-static bool is_in_set(const struct map *set, uint64_t key)
-{
-    return !set->count || map_find(set, key);
-}
-
-bool filter_takes_stream(const struct filter *filter, size_t stream)
-{
-    return is_in_set(&filter->streams, stream);
-}
-
-bool filter_takes_thread(const struct filter *filter, const struct thread *thread)
-{
-    char tid[16];
-    g_snprintf(tid, sizeof(tid), "%u", thread->tid);
-    return filter_takes_stream(filter, thread->stream) && is_in_set(&filter->pids, thread->pid) &&
-           is_listed(filter->threads, tid, thread->name);
-}
-
-const struct stream *first_stream(const struct query *query)
-{
-    size_t id = 0;
-    while (!filter_takes_stream(query->filter, id))
-        id++;
-    return &query->profile->streams.items[id];
-}
-
-bool has_several_hosts(const struct query *query)
-{
-    const char *first = first_stream(query)->host;
-    STREAMS_FOREACH(stream, query) {
-        if (stream->host != first)
-            return true;
-    }
-    return false;
-}
-
-const struct name *query_names_at(const struct query *query, uint32_t location, size_t *count)
-{
-    const struct name *names = names_at(query->names, location, count);
-    if (query->filter->own_code)
-        *count = own_code_names(query->names, names, *count) ?: *count;
-    return names;
-}
-
 static void choose_threads(struct tally *tally, const struct profile *profile)
 {
     AUTO(map_deinit) struct map numbers = {0};
@@ -159,7 +109,7 @@ static double admitted_share(const struct tally *tally, const struct profile *pr
 {
     const struct filter *filter = tally->filter;
     uint64_t end_us = filter->end_us ?: UINT64_MAX;
-    if (!is_in_set(&filter->cpus, sample->cpu))
+    if (!set_takes(&filter->cpus, sample->cpu))
         return 0;
     double share = sample->time_us >= filter->begin_us && sample->time_us < end_us, length_s = 0;
     if (metric == METRIC_WAIT) {
@@ -229,12 +179,6 @@ static void add_metric(struct tally *tally, const struct profile *profile, size_
     }
 }
 
-bool focus_matches(const GRegex *focus, const char *function)
-{
-    g_autofree char *valid = g_utf8_make_valid(function, -1);
-    return g_regex_match(focus, valid, 0, NULL);
-}
-
 static bool location_is_focus(const struct query *query, uint32_t location, struct map *verdicts)
 {
     enum {
@@ -279,11 +223,11 @@ static bool is_in_modules(const struct query *query, uint32_t node)
     const struct profile *profile = query->profile;
     char **modules = query->filter->modules;
     if (!modules || node < NODE_FIRST_FRAME)
-        return !modules || is_listed(modules, special_node_name(node), special_node_name(node));
+        return !modules || list_takes(modules, special_node_name(node), special_node_name(node));
     const struct location *location =
         &profile->locations.items[profile->nodes.items[node].location];
     const struct module *module = &profile->modules.items[location->module];
-    return is_listed(modules, module->name, module->path);
+    return list_takes(modules, module->name, module->path);
 }
 
 /* Stacks that were apart in a library may be one without it. */
