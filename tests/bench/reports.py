@@ -28,8 +28,8 @@ USUAL_LIMIT_S, PERF_RATIO = 0.05, 0.1
 PERF_REPORT = "report --stdio --no-inline -i RESULT"
 
 # Sonde's words, and those of perf's matching command or None. RESULT stands for the recording, and
-# FUNCTION for its hottest function, which perf knows as SYMBOL. COPY is a copy of the recording, and
-# FROM_1_S all of it but its first second.
+# FUNCTION for its hottest function, which perf knows as SYMBOL. COPY is a copy of the recording,
+# and FROM_1_S all of it but its first second.
 COMMANDS = {
     "report RESULT": f"{PERF_REPORT} --no-children -g none",
     "report RESULT --view summary --format json": None,
