@@ -44,14 +44,14 @@ void condenser_add(struct condenser *condenser, struct sample_log *log, size_t t
     VEC_DEINIT(&log->words);
 }
 
-void condenser_finish(struct condenser *condenser)
+void condenser_finish(struct condenser *condenser, uint64_t time_us)
 {
     VEC_FOREACH(node, &condenser->nodes) {
         const struct condensed *sum = &condenser->sums[*node];
         for (uint32_t left = sum->count, part; left; left -= part) {
             part = MIN(left, UINT16_MAX);
             VEC_PUSH(&condenser->profile->metrics.items[METRIC_CPU].samples,
-                     {.time_us = condenser->sieve->begin_us & MAX_TIME_US,
+                     {.time_us = time_us & MAX_TIME_US,
                       .cpu = (uint16_t)part,
                       .thread = sum->thread,
                       .node = *node,

@@ -47,5 +47,5 @@ void condenser_init(struct condenser *condenser, struct profile *profile,
 /* Frees the log. `weigh` may change its rule at the place `turn`, and nowhere else. */
 void condenser_add(struct condenser *condenser, struct sample_log *log, size_t turn,
                    weigh_fn *weigh, const void *context);
-/* Puts the sums among the profile's samples, and frees the condenser. */
-void condenser_finish(struct condenser *condenser);
+/* Puts the sums among the profile's samples, at that time, and frees the condenser. */
+void condenser_finish(struct condenser *condenser, uint64_t time_us);

@@ -60,7 +60,8 @@ void cpu_ledger_add_batch(struct cpu_ledger *ledger, const struct tables *tables
         const struct sample *sample = &samples->items[i];
         struct cpu_account *account = account_of(ledger, profile, sample->thread);
         account->pending += sample->weight;
-        if (sieve && sample->time_us >= sieve->begin_us && sample->time_us < sieve->end_us)
+        uint64_t time_us = sample->time_us - MIN((uint64_t)sample->time_us, ledger->origin_us);
+        if (sieve && time_us >= sieve->begin_us && time_us < sieve->end_us)
             sample_log_add(&account->log, sample);
     }
     ledger->count += samples->count - ledger->tallied;
@@ -172,7 +173,7 @@ static void condense(struct cpu_ledger *ledger, struct tables *tables, const Pb_
     VEC_FOREACH(account, &ledger->accounts)
         condenser_add(&condenser, &account->log, account->covered_until, seconds_of,
                       &(struct weighing){account, header});
-    condenser_finish(&condenser);
+    condenser_finish(&condenser, ledger->origin_us + tables->sieve->begin_us);
 }
 
 /* In proportion to how much of its thread's remainder a row should get. */

@@ -12,6 +12,7 @@ struct cpu_ledger {
     size_t count;                 /* of the samples that it has seen */
     uint32_t first_life;
     uint64_t previous_batch_us;
+    uint64_t origin_us; /* what will be taken off its times, which a sieve has to allow for */
     VEC(struct cpu_account) accounts; /* by life, from first_life */
     VEC(struct cpu_row) rows;
 };

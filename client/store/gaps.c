@@ -31,9 +31,15 @@ void gaps_add(struct gaps *gaps, struct tables *tables, struct stream *stream,
     pause.begin_us = stream->end_us;
     pause.end_us = stream->end_us = CLAMP(batch->begin_us, stream->end_us, MAX_TIME_US);
     steering_log_add_batch(tables, stream, &(Pb__Batch){.n_pauses = 1, .pauses = &pauses});
+    stream->has_gaps = true;
     VEC_PUSH(&gaps->spans, {pause.begin_us, pause.end_us});
     if (batch->cost && batch->cost->cpu_us > stream->agent_cpu_us)
         gaps->agent_cpu_us += batch->cost->cpu_us - stream->agent_cpu_us;
+}
+
+uint64_t gaps_origin_us(const struct gaps *gaps)
+{
+    return gaps->spans.items->begin_us ? 0 : gaps->spans.items->end_us;
 }
 
 static uint64_t less(uint64_t time, uint64_t origin)
@@ -109,7 +115,7 @@ char *gaps_settle(const struct gaps *gaps, struct profile *profile, struct strea
         return NULL;
     stream->agent_cpu_us = less(stream->agent_cpu_us, gaps->agent_cpu_us);
     const struct gap *gap = gaps->spans.items;
-    uint64_t origin_us = gap->begin_us ? 0 : gap->end_us;
+    uint64_t origin_us = gaps_origin_us(gaps);
     if (origin_us) {
         shift_samples(gaps, profile, origin_us);
         shift_readings(gaps, profile, origin_us);

@@ -21,5 +21,7 @@ void gaps_deinit(struct gaps *gaps);
 /* Call it before a batch that comes after a gap is added. It moves the stream's end up to that. */
 void gaps_add(struct gaps *gaps, struct tables *tables, struct stream *stream,
               const Pb__Batch *batch);
+/* What will be taken off the stream's clock. It must have a gap. */
+uint64_t gaps_origin_us(const struct gaps *gaps);
 /* Call it when all else is settled. Returns a notice, for free(), if time is missing within. */
 char *gaps_settle(const struct gaps *gaps, struct profile *profile, struct stream *stream);

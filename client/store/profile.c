@@ -160,6 +160,7 @@ static void add_batch(struct stream_reader *reader, const Pb__Batch *batch)
     struct stream *stream = reader->stream;
     if (batch->after_gap && batch->opens_segment && batch->sequence > reader->next_sequence) {
         gaps_add(&reader->gaps, reader->tables, stream, batch);
+        reader->ledger.origin_us = gaps_origin_us(&reader->gaps);
         reader->ledger.previous_batch_us = stream->end_us;
     } else if (reader->started && batch->sequence != reader->next_sequence) {
         note_damage(reader);

@@ -183,6 +183,7 @@ struct stream {
     bool finished;               /* it has its footer, and all that came before */
     bool has_waits;
     bool interrupted; /* the user ended it before its time */
+    bool has_gaps;    /* a flight recorder dropped some of it */
     size_t first_reading, reading_count;
     uint64_t end_us;
     uint64_t stream_bytes, file_bytes;
