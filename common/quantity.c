@@ -8,6 +8,7 @@
 #define YEAR_NS (366 * 24 * 3600e9)
 #define SMALLEST_SIZE (64 * KIB)
 #define LARGEST_SIZE 0x1p50
+#define SHORTEST_WINDOW_NS (500 * NS_PER_MS)
 #define MOST_TRIGGERS 16
 #define TRIGGERED_WINDOW "1m"
 
@@ -122,5 +123,6 @@ struct error *parse_keeping(const struct keeping_words *words, Pb__Start *start)
     uint64_t ns = 0;
     TRY(parse_duration("--keep-last", words->keep_last ?: TRIGGERED_WINDOW, &ns));
     start->keep_us = ns / NS_PER_US;
-    return ns < NS_PER_S ? error_new("--keep-last is too short; give at least a second") : NULL;
+    return ns < SHORTEST_WINDOW_NS ? error_new("--keep-last is too short; give at least 500ms")
+                                   : NULL;
 }

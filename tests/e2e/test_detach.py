@@ -351,7 +351,7 @@ def test_sigterm_finishes_the_agents_own_result(sonde, spawn, busy, tmp_path):
     "words, advice",
     [
         (["record", "-a", "--detach", "-o", "x"], "session fetch"),
-        (["record", "-a", "--keep-last", "10ms"], "at least a second"),
+        (["record", "-a", "--keep-last", "10ms"], "at least 500ms"),
         (["record", "-a", "--trigger", "cpu"], "cpu:150%:10s"),
         (["record", "-a", "--trigger", "exit"], "-p"),
         (["record", "-a", "--max-size", "lots"], "100M"),
