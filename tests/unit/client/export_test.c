@@ -48,7 +48,7 @@ static void write_stream(uint32_t stream, size_t rows, uint64_t heaviest)
     }
     for (uint64_t batch = 0; batch < (uint64_t)BATCHES * WRITER_FUTURE; batch++) {
         uint64_t begin_us = batch / WRITER_FUTURE * BATCH_US;
-        writer.metric = batch % WRITER_FUTURE;
+        writer.metric = (uint32_t)(batch % WRITER_FUTURE);
         for (size_t i = 0; i < rows; i++) {
             const uint32_t frames[] = {below(random, 3), below(random, FRAMES), below(random, 9)};
             writer_sample(&writer, (struct row){.thread = below(random, THREADS),
