@@ -3,7 +3,7 @@
 Each round runs the program alone and under each, in an order that rotates. CPU time is measured as
 in collectors.py. py-spy stops the program for each sample, and falls behind a rate that it cannot
 keep, so the samples that it really took are counted too. The slowdown is the program's own wall
-time against its time alone in the same round: the mean over --pairs rounds (at most 6), with its
+time against its time alone in the same round: the mean over --pairs rounds (at most 5), with its
 95% confidence interval.
 """
 
@@ -17,7 +17,7 @@ from collectors import RATE, Collector, Sonde
 from programs import PROGRAMS
 from tables import mean_and_margin, milliseconds, print_table, verdict
 
-MOST_ROUNDS = 6
+MOST_ROUNDS = 5
 TARGET = 0.5
 
 

@@ -242,6 +242,7 @@ before=$(turns); {workload("split.c")} 1; echo $(($(turns) - before))"""
 
 @pytest.mark.matrix
 def test_a_pytest_run_agrees_with_py_spy(sonde, conda, tmp_path):
+    sonde.environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     (tmp_path / "test_many.py").write_text(
         "import pytest\n@pytest.mark.parametrize('n', range(4000))\ndef test_it(n): assert n >= 0\n"
     )
@@ -252,15 +253,19 @@ def test_a_pytest_run_agrees_with_py_spy(sonde, conda, tmp_path):
     assert ours.share(MISSED) < 0.02
     options = ["--format", "raw", "--nolineno", "--rate", "250", "-o", "spy.txt"]
     spy = [conda("py-spy") / "bin/py-spy", "record", *options, "--", *command]
-    subprocess.run(spy, cwd=tmp_path, stdout=subprocess.DEVNULL, timeout=200)
+    subprocess.run(spy, cwd=tmp_path, env=sonde.environment, stdout=subprocess.DEVNULL, timeout=200)
     theirs = Folded.parse((tmp_path / "spy.txt").read_text())
 
-    def shares(stacks, name_of):
-        totals = collections.Counter()
+    def shares(stacks, root, name_of):
+        """Of the time in pytest itself, and not in the interpreter's start or end."""
+        totals, stacks = collections.Counter(), stacks.through(root)
         for stack, weight in stacks.items():
             totals.update(dict.fromkeys(map(name_of, stack), weight / stacks.total))
         return totals
 
-    mine = shares(ours, lambda name: name.rpartition(".")[2])
-    for name, share in shares(theirs, lambda name: name.partition(" (")[0]).most_common(40):
+    mine = shares(ours, "console_main", lambda name: name.rpartition(".")[2])
+    root = "console_main (_pytest/config/__init__.py)"
+    top = shares(theirs, root, lambda name: name.partition(" (")[0]).most_common(40)
+    assert len(top) == 40
+    for name, share in top:
         assert mine[name] == pytest.approx(share, abs=0.08), name
