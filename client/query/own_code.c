@@ -40,12 +40,13 @@ static enum owner owner_of(const struct module *module)
 /* Templates, inline functions and the stubs that lead into a library are in the user's binary. */
 static bool is_the_systems(const struct names *names, const struct name *name)
 {
-    static const char *const sources[] = {"/usr/include/", "/usr/lib/", "/usr/lib64/", "/rustc/",
-                                          NULL};
+    static const char *const sources[] = {"/usr/include/", "/usr/lib/", "/usr/lib64/",
+                                          "/rustc/",       "<frozen ",  NULL};
     const char *file = names_string(names, name->file);
     const char *function = names_string(names, name->function);
     return starts_with_any(file, sources) || strstr(file, "/include/c++/") ||
-           g_str_has_prefix(function, "std::") || g_str_has_suffix(function, "@plt");
+           strstr(file, "/lib/python3") || g_str_has_prefix(function, "std::") ||
+           g_str_has_suffix(function, "@plt");
 }
 
 size_t own_code_names(const struct names *names, const struct name *chain, size_t count)

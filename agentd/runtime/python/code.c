@@ -75,7 +75,7 @@ static bool is_code_type(struct python_codes *codes, struct peeker *peeker, uint
     return true;
 }
 
-static bool read_object(struct python_codes *codes, const struct python_layout *layout,
+static bool read_header(struct python_codes *codes, const struct python_layout *layout,
                         struct peeker *peeker, uint64_t address, struct reading *reading)
 {
     __auto_type at = &layout->code;
@@ -83,15 +83,20 @@ static bool read_object(struct python_codes *codes, const struct python_layout *
     const uint8_t *header = peek(peeker, address, MAX(size, BYTES_DATA));
     if (!header)
         return false;
-    struct extent *sources = reading->sources;
-    sources[HEADER] = (struct extent){address, size};
-    sources[NAME].start = word_at(header, at->name);
-    sources[FILE_NAME].start = word_at(header, at->file);
-    sources[TABLE].start = word_at(header, at->lines);
+    reading->sources[HEADER] = (struct extent){address, size};
+    reading->sources[NAME].start = word_at(header, at->name);
+    reading->sources[FILE_NAME].start = word_at(header, at->file);
+    reading->sources[TABLE].start = word_at(header, at->lines);
     reading->first_line = (uint32_t)word_at(header, at->first_line);
     reading->length = word_at(header, OBJECT_LENGTH);
-    if (!is_code_type(codes, peeker, word_at(header, OBJECT_TYPE)) ||
-        !read_text(layout, peeker, &sources[NAME], reading->name) ||
+    return is_code_type(codes, peeker, word_at(header, OBJECT_TYPE));
+}
+
+static bool read_the_rest(const struct python_layout *layout, struct peeker *peeker,
+                          struct reading *reading)
+{
+    struct extent *sources = reading->sources;
+    if (!read_text(layout, peeker, &sources[NAME], reading->name) ||
         !read_text(layout, peeker, &sources[FILE_NAME], reading->file))
         return false;
     uint64_t table_size = peek_word(peeker, sources[TABLE].start + OBJECT_LENGTH);
@@ -100,13 +105,21 @@ static bool read_object(struct python_codes *codes, const struct python_layout *
     return table_size <= INT32_MAX;
 }
 
-static bool is_copy_of(const struct python_code *code, struct peeker *peeker,
-                       const struct reading *reading)
+static bool has_same_header(const struct python_code *code, const struct reading *reading)
+{
+    for (size_t i = 0; i < COUNT_OF(code->sources); i++) {
+        if (code->sources[i].start != reading->sources[i].start)
+            return false;
+    }
+    return code->first_line == reading->first_line && code->length == reading->length;
+}
+
+static bool has_same_text(const struct python_code *code, struct peeker *peeker,
+                          const struct reading *reading)
 {
     size_t checked = reading->sources[TABLE].size - BYTES_DATA;
     const uint8_t *table = peek(peeker, reading->sources[TABLE].start + BYTES_DATA, checked);
-    return table && code->first_line == reading->first_line && code->length == reading->length &&
-           cursor_left(&code->lines) == reading->table_size &&
+    return table && cursor_left(&code->lines) == reading->table_size &&
            memcmp(code->lines.at, table, checked) == 0 && strcmp(code->name, reading->name) == 0 &&
            strcmp(code->file, reading->file) == 0;
 }
@@ -154,15 +167,24 @@ void code_release(struct python_code *code)
         free(code);
 }
 
+static bool is_trusted(const struct python_code *code, uint64_t now)
+{
+    return now - code->checked_ns <=
+           MIN((now - code->copied_ns) / TRUSTED_ONE_IN, LONGEST_TRUST_NS);
+}
+
 struct python_code *codes_recall(struct python_codes *codes, struct peeker *peeker,
                                  uint64_t address, bool unchanged, uint64_t now)
 {
     struct python_code *code = map_pointer(&codes->by_address, address);
-    if (code && unchanged &&
-        now - code->checked_ns < MIN((now - code->copied_ns) / TRUSTED_ONE_IN, LONGEST_TRUST_NS))
+    if (!code || code->hinted_ns == now)
+        return NULL;
+    bool trusted = is_trusted(code, now);
+    if (trusted && unchanged)
         return hold(code);
-    for (size_t i = 0; code && i < COUNT_OF(code->sources); i++)
+    for (size_t i = 0; i < (trusted ? 1 : COUNT_OF(code->sources)); i++)
         peek_want(peeker, code->sources[i]);
+    code->hinted_ns = now;
     return NULL;
 }
 
@@ -170,12 +192,14 @@ struct python_code *codes_read(struct python_codes *codes, const struct python_l
                                struct peeker *peeker, uint64_t address, uint64_t now)
 {
     struct python_code *code = map_pointer(&codes->by_address, address);
-    if (code && code->checked_ns == now)
-        return hold(code);
     struct reading reading;
-    if (!read_object(codes, layout, peeker, address, &reading))
+    if (!read_header(codes, layout, peeker, address, &reading))
         return NULL;
-    if (!code || !is_copy_of(code, peeker, &reading))
+    if (code && is_trusted(code, now) && has_same_header(code, &reading))
+        return hold(code);
+    if (!read_the_rest(layout, peeker, &reading))
+        return NULL;
+    if (!code || !has_same_header(code, &reading) || !has_same_text(code, peeker, &reading))
         code = copy(codes, peeker, &reading, now);
     if (!code)
         return NULL;

@@ -18,7 +18,7 @@ struct python_code {
 
     uint32_t references;
     struct extent sources[4]; /* all that tells it from another */
-    uint64_t copied_ns, checked_ns;
+    uint64_t copied_ns, checked_ns, hinted_ns;
 };
 
 /* All zeroes is an empty one. */
@@ -29,9 +29,9 @@ struct python_codes {
 };
 
 /*
- * The copy, if it may be used without a check. That needs a frame that is `unchanged` since the
- * last capture, and the longer the object has lasted, the rarer its checks. If NULL, what the check
- * will read has been hinted.
+ * The longer an object has lasted, the more rarely its text is compared with the copy. In between
+ * its header is, or nothing if the frame and its callers are `unchanged` since the last capture.
+ * This gives the copy in that last case. Else it gives NULL, and hints what codes_read() will need.
  */
 struct python_code *codes_recall(struct python_codes *codes, struct peeker *peeker,
                                  uint64_t address, bool unchanged, uint64_t now);
