@@ -4,6 +4,7 @@
 #include "agentd/batch/sample_rows.h"
 #include "agentd/engine/perf/stale_sp.h"
 #include "agentd/host/monitor.h"
+#include "agentd/runtime/python/python.h"
 #include "agentd/runtime/runtimes.h"
 #include "agentd/serve/escapes.h"
 #include "agentd/serve/tuner.h"
@@ -416,8 +417,11 @@ static void prepare_stages(struct pipeline *pipeline)
     pipeline->runtimes = runtimes_create(&(struct runtimes_setup){
         &pipeline->tasks, &pipeline->setup.plan, pipeline->setup.sweeper, rename_frame});
     pipeline->tasks.lazy = scope->kind == SCOPE_SYSTEM;
-    VEC_FOREACH(pid, &scope->pids)
+    VEC_FOREACH(pid, &scope->pids) {
         tasks_add_root(&pipeline->tasks, *pid, scope->kind == SCOPE_LAUNCHED);
+        if (scope->kind == SCOPE_PIDS && python_is_likely(*pid))
+            tasks_preview_root(&pipeline->tasks, *pid);
+    }
     pipeline->rows.unwinder = unwinder_create(arch_native());
     pipeline->rows.encoder = pipeline->encoder = encoder_create(announce, pipeline);
     pipeline->charges = (struct charges){.ledger = &pipeline->ledger, .encoder = pipeline->encoder};

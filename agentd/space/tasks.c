@@ -97,6 +97,13 @@ void tasks_add_root(struct tasks *tasks, uint32_t pid, bool launched)
     process->stale = !launched;
 }
 
+void tasks_preview_root(struct tasks *tasks, uint32_t pid)
+{
+    struct process *process = map_pointer(&tasks->processes, pid);
+    refresh(tasks, process, pid);
+    process->stale = true;
+}
+
 void tasks_mark_exited(struct tasks *tasks, struct thread *thread)
 {
     if (thread->exited)

@@ -76,6 +76,8 @@ struct tasks {
 
 /* Adds a process that the user named. Its mappings are read when its first thread is found. */
 void tasks_add_root(struct tasks *tasks, uint32_t pid, bool launched);
+/* Shows a root's mappings to the observer before any record has come. They are read again later. */
+void tasks_preview_root(struct tasks *tasks, uint32_t pid);
 /* Takes any record but a sample. */
 void tasks_apply(struct tasks *tasks, const struct record *record);
 /* The thread that a sample belongs to, with its mappings and name up to date. */

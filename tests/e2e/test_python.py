@@ -180,6 +180,13 @@ def test_deep_recursion_is_whole_or_says_that_it_is_not(python, sonde, scripts, 
         assert stack.count("descend") >= min(depth, 1000) / 2
 
 
+def test_an_attach_has_frames_from_its_first_sample(sonde, scripts, spawn):
+    process = spawn(DEBIAN, scripts / "scenes.py", "stuck", 0, stdout=subprocess.PIPE)
+    process.stdout.readline()
+    stacks = stacks_of(sonde.record("-p", process.pid, "-F", 4999, "-d", 0.2))
+    assert stacks.share("busy", "spin") > 0.8 and stacks.through(MISSED).total < 1000
+
+
 def test_stacks_shows_every_thread(python, sonde, scripts, spawn):
     process = spawn(python, scripts / "scenes.py", "stuck", 0, stdout=subprocess.PIPE)
     process.stdout.readline()

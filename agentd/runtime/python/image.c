@@ -149,7 +149,7 @@ static const char *examine(const struct subject *subject, uint32_t version,
     return NULL;
 }
 
-static bool is_named_python(const char *path)
+bool python_is_named(const char *path)
 {
     static const char *const prefixes[] = {"python", "libpython", "platform-python"};
     const char *name = strrchr(path, '/');
@@ -164,7 +164,7 @@ static bool read_image(const struct mapping *mapping, struct python_image *image
 {
     AUTO(elf_close) Elf *elf = elf_open(mapping->binary->fd);
     GElf_Shdr header;
-    image->is_only_python = is_named_python(mapping->binary->path);
+    image->is_only_python = python_is_named(mapping->binary->path);
     if (!elf || (!image->is_only_python && !elf_section(elf, ".PyRuntime", &header)) ||
         !elf_offset_to_address(elf, mapping->offset, address))
         return false;
@@ -195,7 +195,7 @@ bool python_image_find(const struct mapping *mapping, struct python_image *image
     } recent[16];
     const struct binary *binary = mapping->binary;
     if (binary->fd < 0 ||
-        ((size_t)binary->status.st_size < SMALLEST_INTERPRETER && !is_named_python(binary->path)))
+        ((size_t)binary->status.st_size < SMALLEST_INTERPRETER && !python_is_named(binary->path)))
         return false;
     __auto_type known = &recent[binary->number % COUNT_OF(recent)];
     if (known->image.binary != binary->number || known->offset != mapping->offset) {

@@ -26,5 +26,7 @@ struct python_image {
     uint8_t loop_bytes[32];   /* how it begins */
 };
 
+/* By its path alone, which may be that of a program that only loads the interpreter. */
+bool python_is_named(const char *path);
 /* False for any other binary. For the main thread. */
 bool python_image_find(const struct mapping *mapping, struct python_image *image);

@@ -5,6 +5,7 @@
 #include "common/gil.h"
 
 #include <errno.h>
+#include <limits.h>
 
 #define MISSED_NAME "[Python frames missed]"
 #define MOST_KNOWN_FRAMES (64 * KIB)
@@ -23,6 +24,13 @@ struct python {
 /* Of the walk in progress. */
 static VEC(size_t) loops; /* where the output has the evaluation loop */
 static VEC(struct frame) native;
+
+bool python_is_likely(uint32_t pid)
+{
+    char program[PATH_MAX] = "";
+    AUTO_FREE char *link = xasprintf("/proc/%u/exe", pid);
+    return readlink(link, program, sizeof(program) - 1) > 0 && python_is_named(program);
+}
 
 static bool recognise(struct guest *guest, const struct mapping *mapping)
 {

@@ -4,3 +4,6 @@
 #include "agentd/runtime/runtime.h"
 
 extern const struct runtime python_runtime;
+
+/* A cheap guess. Knowing of it before an attach saves opening every event twice. */
+bool python_is_likely(uint32_t pid);
