@@ -19,10 +19,11 @@ struct moment {
 /* Called on any thread, for any process. It should not sleep before a deadline. */
 typedef void capture_fn(const struct moment *moment);
 
-/* All zeroes is one that captures nothing. Only the main thread changes it. */
+/* All zeroes is one that captures nothing. */
 struct captor {
     capture_fn *_Atomic take;
-    uint64_t needed_ns, samples_since;
+    _Atomic uint64_t cost_ns;          /* of the perf engines' captures, until the tuner is told */
+    uint64_t needed_ns, samples_since; /* for the main thread */
 };
 
 /* Says that a process that needs captures has appeared, or has been sampled. */

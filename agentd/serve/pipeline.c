@@ -11,6 +11,8 @@
 #include "agentd/waits/snapshot.h"
 #include "common/clock.h"
 
+#include <stdatomic.h>
+
 /* Reading the events of thousands of threads takes a while, and may take this share of the time. */
 #define TOTALS_ONE_IN 200
 /* A process that has had this many will probably have enough more to repay a read of /proc. */
@@ -194,6 +196,8 @@ void pipeline_process(struct pipeline *pipeline)
     uint64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
     pipeline->tuner.cost_ns += cost_ns - MIN(cost_ns, pipeline->waits_cost_ns);
     pipeline->waits_cost_ns = 0;
+    pipeline->tuner.cost_ns +=
+        atomic_exchange(&queue_captor(pipeline->setup.plan.queue)->cost_ns, 0);
     if (pipeline->engine && !steering_is_paused(pipeline->steering))
         tune(pipeline);
 }

@@ -12,6 +12,8 @@
 #define PROMPT_NS (100 * NS_PER_US)
 /* A real-time thread waits only for the kernel or the hypervisor, and so does the sampled one. */
 #define REAL_TIME_PROMPT_NS (10 * NS_PER_MS)
+/* Any more was spent waiting for the CPU. */
+#define LONGEST_CAPTURE_NS (500 * NS_PER_US)
 
 struct post {
     struct perf_capture *capture;
@@ -39,7 +41,11 @@ static void take(void *context, struct ring_record *record)
     if (record->header.type != PERF_RECORD_SAMPLE || !perf_parse_moment(parser, record, &moment))
         return;
     moment.deadline_ns = moment.time_ns + (post->real_time ? REAL_TIME_PROMPT_NS : PROMPT_NS);
-    captor_take(queue_captor(parser->queue), &moment);
+    struct captor *captor = queue_captor(parser->queue);
+    uint64_t before = now_ns();
+    captor_take(captor, &moment);
+    uint64_t cost_ns = now_ns() - before;
+    captor->cost_ns += MIN(cost_ns, LONGEST_CAPTURE_NS);
 }
 
 static void *stand_by(void *context)
