@@ -133,6 +133,11 @@ def test_node_runs_where_it_could_not_write_a_map(sonde, tmp_path):
     assert sonde.record("--via", via, "--", "node", "-p", "6 * 7").recording.stdout == "42\n"
 
 
+def test_a_directory_that_cannot_be_written_changes_no_output(user_sonde):
+    result = user_sonde.record("--cwd", "/", "--", "node", "-p", "6 * 7")
+    assert result.recording.stdout == "42\n"
+
+
 def test_no_switch_is_set_that_would_hang_nodes_own_sampler(sonde):
     command = ["sh", "-c", "echo $NODE_OPTIONS # node --cpu-prof"]
     assert sonde.record("--", *command).recording.stdout == "--perf-basic_prof\n"

@@ -27,22 +27,24 @@ static void restart(struct code_file *file)
 }
 
 /* When the file was last written: not before `*from_ns`, and not after the result. */
-static uint64_t last_write(const struct stat *status, uint64_t now, uint64_t *from_ns)
+static uint64_t last_write(const struct stat *status, uint64_t *from_ns)
 {
     struct timespec tick;
     clock_getres(CLOCK_REALTIME_COARSE, &tick);
+    uint64_t before = now_ns();
     uint64_t age_ns = clock_ns(CLOCK_REALTIME) - timespec_ns(status->st_mtim);
+    uint64_t after = now_ns();
     /* Some file systems keep whole seconds, and some have another machine's clock. */
     if (!status->st_mtim.tv_nsec || (int64_t)age_ns < 0)
-        return now;
-    uint64_t written_ns = now - MIN(now, age_ns), end_ns = written_ns + timespec_ns(tick);
-    *from_ns = MAX(*from_ns, written_ns);
-    return MIN(end_ns, now);
+        return after;
+    *from_ns = MAX(*from_ns, before - MIN(before, age_ns));
+    /* A file's time comes from the last tick but one, at worst. */
+    return MIN(after - MIN(after, age_ns) + 2 * timespec_ns(tick), after);
 }
 
-void code_file_poll(struct code_file *file, size_t budget)
+void code_file_poll(struct code_file *file, uint64_t began_ns, size_t budget)
 {
-    uint64_t before = now_ns(), last_ns = file->polled_ns;
+    uint64_t last_ns = file->polled_ns;
     struct stat status;
     if (file->fd < 0 || fstat(file->fd, &status) < 0)
         status.st_size = 0;
@@ -56,7 +58,7 @@ void code_file_poll(struct code_file *file, size_t budget)
     }
     if (size > file->position) {
         file->earliest_ns = file->polled_ns;
-        file->latest_ns = MAX(last_write(&status, now_ns(), &last_ns), file->polled_ns + 1);
+        file->latest_ns = MAX(last_write(&status, &last_ns), file->polled_ns + 1);
     }
     size_t spent = 0, count = file->list.pieces.count;
     for (uint64_t moved = 1; moved && file->position < size && spent < budget;) {
@@ -70,7 +72,7 @@ void code_file_poll(struct code_file *file, size_t budget)
     file->behind = spent >= budget && file->position < size;
     if (file->behind)
         return;
-    file->polled_ns = before;
+    file->polled_ns = began_ns;
     /* The file's own time tells when its last piece came. */
     if (file->position == size && file->list.pieces.count > count) {
         struct piece *last = &file->list.pieces.items[file->list.pieces.count - 1];

@@ -39,8 +39,9 @@ struct code_format {
 
 extern const struct code_format perf_map_format, jitdump_format;
 
-/* Reads about `budget` bytes at most of what is new. */
-void code_file_poll(struct code_file *file, size_t budget);
+/* Reads about `budget` bytes at most of what is new. `began_ns` is from before any try to open it.
+ */
+void code_file_poll(struct code_file *file, uint64_t began_ns, size_t budget);
 /* False if the file no longer says what it did; it is then read again from its start. */
 bool code_file_name(struct code_file *file, const struct piece *piece, char *name);
 /* Takes the descriptor, or -1, in place of the one that it had. */

@@ -94,6 +94,12 @@ static void explain_switches(struct guest *guest, const struct jit *jit)
     else if (jit->switched)
         runtime_notice(guest, "Sonde turned on .NET's perf map and jitdump through " DOTNET_VARIABLE
                               ", and removes the files afterwards");
+    else if (lacking && node && guest->sweeper)
+        runtime_notice(
+            guest,
+            "it writes no perf map, so its JavaScript shows as [JIT code]; Sonde turns one on "
+            "through NODE_OPTIONS, in Node 10 and later, if /tmp and the working directory can be "
+            "written");
     else if (lacking && node)
         runtime_notice(guest, "it writes no perf map, so its JavaScript shows as [JIT code]; start "
                               "it with `node " NODE_MAP_SWITCH " " NODE_FRAMES_SWITCH

@@ -19,13 +19,13 @@ struct nameless {
 static void poll_files(struct naming *naming, size_t budget)
 {
     const char *ignored;
+    naming->polled_ns = now_ns();
     if (naming->map.fd < 0 && !naming->map.restarts)
         naming->map.fd = outputs_open(&naming->outputs, "perf", "map", &naming->refusal);
     if (naming->dump.fd < 0 && !naming->dump.restarts)
         naming->dump.fd = outputs_open(&naming->outputs, "jit", "dump", &ignored);
-    code_file_poll(&naming->dump, budget);
-    code_file_poll(&naming->map, budget);
-    naming->polled_ns = now_ns();
+    code_file_poll(&naming->dump, naming->polled_ns, budget);
+    code_file_poll(&naming->map, naming->polled_ns, budget);
 }
 
 void naming_init(struct naming *naming, struct guest *guest)

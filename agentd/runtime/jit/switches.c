@@ -1,5 +1,6 @@
 #include "agentd/runtime/jit/switches.h"
 
+#include "agentd/host/procfs.h"
 #include "agentd/runtime/jit/dialects.h"
 #include "common/elf_file.h"
 #include "common/io.h"
@@ -7,6 +8,7 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 
 #define MARKER "SONDE_JIT_OUTPUT"
@@ -17,12 +19,18 @@
 /* A map and a jitdump, which alone lists precompiled methods. The 0 marks the value as Sonde's. */
 #define DOTNET_VALUE "01"
 #define LARGEST_OLD_NODE (48 * MIB)
+#define LAST_SPARING_VERSION 22
+#define LAST_SPARING_LIBRARY 127
 #define PIDS_AHEAD 4096
 #define LARGEST_LIST (256 * KIB)
 
-static bool mentions(struct cursor names, const char *part)
+/* What follows `part` where it first is among the file's dynamic names, or NULL. */
+static const char *after_name(Elf *elf, const char *part)
 {
-    return cursor_left(&names) && memmem(names.at, cursor_left(&names), part, strlen(part));
+    struct cursor names = elf ? elf_section_bytes(elf, ".dynstr") : (struct cursor){0};
+    const uint8_t *found =
+        cursor_left(&names) ? memmem(names.at, cursor_left(&names), part, strlen(part)) : NULL;
+    return found ? cursor_string_at(names, (size_t)(found - names.at) + strlen(part)) : NULL;
 }
 
 /* Until Node got a new parser of options, early in version 10, it refused these switches. */
@@ -32,20 +40,47 @@ static bool is_old_node(int fd)
     if (fstat(fd, &status) < 0 || (size_t)status.st_size > LARGEST_OLD_NODE)
         return false;
     AUTO(elf_close) Elf *elf = elf_open(fd);
-    struct cursor names = elf ? elf_section_bytes(elf, ".dynstr") : (struct cursor){0};
-    return mentions(names, "_ZN4node14no_deprecationE") && !mentions(names, "options_parser");
+    return after_name(elf, "_ZN4node14no_deprecationE") && !after_name(elf, "options_parser");
 }
 
-static bool would_run_old_node(const char *command)
+/* Whether it is known to open no log for a map of functions alone: by its library, or its header.
+ */
+static bool can_spare_log(int fd)
+{
+    AUTO(elf_close) Elf *elf = elf_open(fd);
+    const char *library = after_name(elf, "libnode.so.");
+    if (library)
+        return strtoul(library, NULL, 10) <= LAST_SPARING_LIBRARY;
+    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", fd);
+    AUTO_FREE char *path = realpath(link, NULL);
+    char header[8 * KIB] = "";
+    if (path)
+        procfs_read(header, sizeof(header), "%s/../include/node/node_version.h", dirname(path));
+    return procfs_field_number(header, "#define NODE_MAJOR_VERSION") - 1 < LAST_SPARING_VERSION;
+}
+
+/* The command itself, or else the `node` on its PATH; or -1. */
+static int open_node(const char *command)
 {
     bool by_path = strchr(command, '/') && dialect_of_path(command) == DIALECT_NODE;
-    AUTO_CLOSE int fd = by_path ? open_regular(AT_FDCWD, command) : -1;
+    int fd = by_path ? open_regular(AT_FDCWD, command) : -1;
     AUTO_FREE char *list = xstrdup(getenv("PATH") ?: "");
     for (char *rest = list, *folder; fd < 0 && (folder = strsep(&rest, ":"));) {
         AUTO_FREE char *path = xasprintf("%s/node", folder);
         fd = open_regular(AT_FDCWD, path);
     }
-    return fd >= 0 && is_old_node(fd);
+    return fd;
+}
+
+/* NULL if none is safe. V8 writes its log to stdout if it cannot create it in this directory. */
+static const char *choose_map_switch(const char *command)
+{
+    AUTO_CLOSE int fd = open_node(command);
+    if (is_old_node(fd))
+        return NULL;
+    if (access(".", W_OK) == 0)
+        return OWN_MAP_SWITCH;
+    return fd >= 0 && can_spare_log(fd) ? "\"" OWN_MAP_SWITCH "-only-functions\"" : NULL;
 }
 
 /* V8 aborts if it cannot create its map: another user may have left one with an id that is due. */
@@ -87,13 +122,14 @@ void switches_set(char *const *arguments, pid_t agent)
         setenv("DOTNET_PerfMapStubGranularity", "2", 0);
     }
     const char *own = getenv("NODE_OPTIONS") ?: "";
-    if (strstr(own, OWN_MAP_SWITCH) || would_run_old_node(*arguments))
+    const char *map = choose_map_switch(*arguments);
+    if (!map || strstr(own, OWN_MAP_SWITCH))
         return;
     bool sampled = mentions_sampler(own);
     for (; *arguments; arguments++)
         sampled |= mentions_sampler(*arguments);
-    AUTO_FREE char *options = xasprintf("%s%s" OWN_MAP_SWITCH "%s", own, *own ? " " : "",
-                                        sampled ? "" : OWN_FRAMES_SWITCH);
+    AUTO_FREE char *options =
+        xasprintf("%s%s%s%s", own, *own ? " " : "", map, sampled ? "" : OWN_FRAMES_SWITCH);
     setenv("NODE_OPTIONS", options, 1);
 }
 

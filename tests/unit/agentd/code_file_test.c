@@ -44,7 +44,7 @@ static size_t read_everything(const struct code_format *format, const uint8_t *b
     for (size_t done = 0, part; done < size; done += part) {
         part = 1 + random_below((uint32_t)(size - done));
         assert_true(write_all(file.fd, bytes + done, part));
-        code_file_poll(&file, MIB);
+        code_file_poll(&file, 1, MIB);
     }
     size_t whole = 0;
     for (size_t i = 0; i < file.list.pieces.count; i++) {
