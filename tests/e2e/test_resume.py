@@ -5,6 +5,7 @@ import os
 import secrets
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from pytest import approx
@@ -160,13 +161,18 @@ def test_passwords_are_asked_for_once(sonde, cleanup):
     server = cleanup.enter_context(Sshd(user, {"PasswordAuthentication": "yes", "UsePAM": "no"}))
     server.authorized_keys.write_text("")
     wan = cleanup.enter_context(Wan(server))
+    rules = Path("/etc/sudoers.d", user)
+    cleanup.callback(rules.unlink)
+    rules.write_text(f"Defaults:{user} timestamp_timeout=0\n{user} ALL=(ALL) ALL\n")
+    rules.chmod(0o440)
     command = ["sh", "-c", "echo ready; read word; echo got $word"]
-    with dialogue(sonde, *server.arguments, "--", *command) as talk:
+    with dialogue(sonde, *server.arguments, "--sudo", "--", *command) as talk:
         talk.answer("assword:", f"{password}\n")
+        talk.answer("[sudo]", f"{password}\n")
         talk.child.expect("ready")
         wan.cut()
         talk.child.send("this\r")
-        assert "got this" in talk.finish() and talk.text.count("assword:") == 1
+        assert "got this" in talk.finish() and talk.text.count("assword") == 2
 
 
 def test_a_login_that_needs_a_new_answer_asks_for_it(sonde, cleanup):
@@ -203,3 +209,15 @@ def test_ctrl_c_waits_until_the_agent_can_take_it(sonde, tmp_path):
     agent.chmod(0o700)
     said = sonde("record", "--agent-path", agent, "-p", 1, status=2).stderr
     assert "early: False, then field 5" in said
+
+
+def test_ctrl_c_while_the_link_is_down_takes_effect_when_it_is_back(sonde, sshd, wan, spawn):
+    via = ["--via", " ".join(sshd.ssh)]
+    with recording(sonde, *via, "-p", spawn("sleep", 100).pid) as live:
+        wan.refusing = True
+        wan.cut()
+        assert "reconnecting" in live.process.stderr.readline()
+        live.process.send_signal(signal.SIGINT)
+        assert "when the link is back" in live.process.stderr.readline()
+        wan.refusing = False
+        assert live.finish().summary()["finished"]
