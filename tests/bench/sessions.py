@@ -5,14 +5,14 @@ Cost     Two CPUs are kept busy, by sqlite3 on each or by PostgreSQL under pgben
          recorder, `perf record --overwrite --call-graph dwarf -F 49`, which unwinds nothing and
          keeps only what its rings hold. The figure is the collector's CPU time over a steady
          stretch, from the scheduler's accounts, as a share of one CPU.
-Memory   A window of half a second turns over 100 times, while a shell starts short processes from ever
-         new copies of a program. It runs beside the cost's part. The figures are the agent's resident
-         size, open descriptors and spool: the largest in the fifth tenth, by when its
+Memory   A window of half a second turns over 100 times, while a shell starts short processes from
+         ever new copies of a program. It runs beside the cost's part. The figures are the agent's
+         resident size, open descriptors and spool: the largest in the fifth tenth, by when its
          bounded caches have filled, and in the last.
 Link     PostgreSQL under pgbench at 999 Hz, over SSH through a proxy of 256 kbit/s each way with a
-         300 ms round trip, with warm caches. It keeps up if no sample is lost and the client
-         has the last batch within two seconds. perf's figure is the rate at which its
-         smallest format with whole stacks, `--call-graph dwarf -z`, grows.
+         300 ms round trip, with warm caches. It keeps up if no sample is lost and the client has
+         the last batch within two seconds. perf's figure is the rate at which its smallest format
+         with whole stacks, `--call-graph dwarf -z`, grows.
 
 With --repeats 1 it is a quick trial, in which the memory has no time to settle.
 """

@@ -21,7 +21,7 @@ AGENT = BUILD / "bin" / "sonde-agentd"
 
 @pytest.fixture
 def detach(sonde, cleanup):
-    """detach(ARGUMENT...) starts the session "s", and returns its agent, which the test outlives."""
+    """detach(ARGUMENT...) starts the session "s". It returns its agent, if that still runs."""
 
     def kill(agent):
         with contextlib.suppress(psutil.NoSuchProcess):
