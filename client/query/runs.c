@@ -51,7 +51,8 @@ static bool is_window(const struct stream *stream)
 {
     uint64_t limit_us = stream->header->duration_us;
     bool launched = stream->header->n_command || stream->header->launched;
-    return !launched || (limit_us && stream->end_us >= limit_us - limit_us / 100);
+    return !launched || stream->has_gaps ||
+           (limit_us && stream->end_us >= limit_us - limit_us / 100);
 }
 
 /* Part of a command's run is not a measurement of it. */
@@ -113,6 +114,7 @@ static bool needs_rates(const struct runs *runs)
     bool windows = base->begin_us != new->begin_us || base->end_us != new->end_us;
     double shortest = INFINITY, longest = 0;
     for (const struct side_runs *side = runs->sides; side < runs->sides + SIDES; side++) {
+        windows |= side->cut_short;
         MAP_FOREACH(slot, &side->streams)
             windows |= is_window(&side->query->profile->streams.items[map_key(slot)]);
         VEC_FOREACH(run, &side->list) {

@@ -38,11 +38,9 @@ static void print_cell(const struct table *table, size_t column, ssize_t row)
 void table_print_markdown(const struct table *table)
 {
     for (ssize_t row = -2; row < (ssize_t)table->row_count; row++) {
-        for (size_t i = 0; i < 2 * table->column_count; i++) {
-            const struct column *column = &table->columns[i % table->column_count];
-            bool in_first_pass = i < table->column_count;
-            if (column->title && (column->type == COLUMN_FUNCTION) == in_first_pass)
-                print_cell(table, i % table->column_count, row);
+        for (size_t i = 0; i < table->column_count; i++) {
+            if (table->columns[i].title)
+                print_cell(table, i, row);
         }
         fputs("|\n", table->out);
     }

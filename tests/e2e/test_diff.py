@@ -59,6 +59,18 @@ def test_the_gate(client):
     client("diff", "old", "old", "--fail-above", 0, "--strict", status=1)
 
 
+def test_packs(client):
+    client("pack", "old", "-o", "old.tar.zst", "--no-binaries")
+    assert (
+        client.json("diff", "old.tar.zst", "new")["rows"]
+        == client.json("diff", "old", "new")["rows"]
+    )
+    lines = client.json("annotate", "old.tar.zst", "render")["rows"]
+    assert any("the rendering" in row["source"] and row["self_s"] for row in lines)
+    client("pack", "old", "-o", "part.tar.zst", "--time", "0.01-0.04")
+    assert client.json("diff", "part.tar.zst", "old")["per_second"]
+
+
 def test_lines_are_followed_when_they_move(client):
     rows = client.json("diff", "old", "new", "--group-by", "line")["rows"]
     hot = [

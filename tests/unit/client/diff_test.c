@@ -7,7 +7,7 @@
 struct recipe {
     unsigned first, second, in_kernel, cut_off, unsampled;
     const char *second_name, *module, *host, *processor;
-    uint64_t length_ms;
+    uint64_t length_ms, dropped_ms;
     bool attached, user_only, unfinished;
 };
 
@@ -40,17 +40,19 @@ static void write_stream(struct result *result, uint32_t stream, const struct re
                                {STACK(0, 2, 3)},
                                {.end = PB__STACK_END__STACK_END_WINDOW, STACK(1)}};
     const unsigned counts[] = {recipe->first, recipe->second, recipe->in_kernel, recipe->cut_off};
-    uint64_t time_us = 0;
+    uint64_t origin_us = writer.batch.begin_us = recipe->dropped_ms * 1000, time_us = 0;
+    writer.batch.after_gap = origin_us > 0;
+    writer.batch.sequence = origin_us > 0;
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         for (unsigned left = counts[i]; left; left--, time_us += 1000) {
             struct row row = rows[i];
-            row.time_us = time_us;
+            row.time_us = origin_us + time_us;
             writer_sample(&writer, row);
         }
     }
     time_us += recipe->unsampled * 1000;
     writer_account(&writer, 0, time_us, 0);
-    writer_flush(&writer, recipe->length_ms ? recipe->length_ms * 1000 : time_us);
+    writer_flush(&writer, origin_us + (recipe->length_ms ? recipe->length_ms * 1000 : time_us));
     writer_end(&writer, !recipe->unfinished);
 }
 
@@ -87,7 +89,7 @@ static void make_side(enum side side, const struct recipe *recipes, size_t count
     assert_ok(result_create(NULL, result));
     for (uint32_t i = 0; i < count; i++)
         write_stream(result, i, &recipes[i]);
-    struct sieve sieve = {0, UINT64_MAX, takes_all, NULL};
+    struct sieve sieve = {last.filters[side].begin_us, UINT64_MAX, takes_all, NULL};
     assert_ok(profile_load_merged(&(const struct result *){result}, 1, side ? &sieve : NULL,
                                   &last.profiles[side]));
     assert_ok(
@@ -235,6 +237,17 @@ static void windows_of_two_lengths_are_compared_per_second(void **state)
     assert_refused(compare(), "no cpu samples");
 }
 
+static void the_end_of_a_longer_run_is_a_window(void **state)
+{
+    BASE({.first = 1000, 1000});
+    last.filters[SIDE_BASE].begin_us = last.filters[SIDE_NEW].begin_us = 500000;
+    AGAINST({.first = 1000, 1500, .dropped_ms = 60000});
+    assert_true(last.diff.runs.per_second);
+    assert_near(row("first")->self.of[SIDE_NEW], 0.25);
+    BASE({.first = 1000, 1000});
+    assert_int_not_equal(AGAINST({.first = 5000, 5000, .unfinished = true}), VERDICT_REGRESSED);
+}
+
 static void hosts_are_parts_of_a_run_and_broken_runs_are_left_out(void **state)
 {
     BASE({.first = 1000, .host = "a"}, {.first = 3000, .host = "b"},
@@ -299,6 +312,7 @@ int main(void)
         diff_test(one_function_regresses_though_the_total_stays),
         diff_test(one_run_a_side_needs_a_large_change),
         diff_test(windows_of_two_lengths_are_compared_per_second),
+        diff_test(the_end_of_a_longer_run_is_a_window),
         diff_test(hosts_are_parts_of_a_run_and_broken_runs_are_left_out),
         diff_test(functions_are_matched_across_modules_and_processors),
         diff_test(what_an_engine_cannot_see_is_no_change),
