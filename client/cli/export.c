@@ -117,8 +117,9 @@ static struct error *run_export(struct invocation *invocation)
     TRY(parse_page_sources(&sources));
     AUTO(reading_deinit) struct reading reading = {0};
     TRY(reading_open_merged(&reading, invocation->operands));
-    AUTO(selection_deinit) struct selection selection;
-    TRY(selection_init(&selection, &reading.query));
+    AUTO(selection_deinit) struct selection selection = {0};
+    if (format->write != export_html) /* it makes its own, of every metric */
+        TRY(selection_init(&selection, &reading.query));
 
     struct export_job job = {.query = &reading.query,
                              .selection = &selection,

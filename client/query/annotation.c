@@ -18,6 +18,7 @@ struct annotator {
     struct query query;
     const struct source_options *options;
     VEC(struct selection) selections;
+    bool borrows_them;
     struct map listings; /* by module */
 };
 
@@ -69,12 +70,23 @@ struct error *annotator_create(const struct query *query, const struct source_op
     return error;
 }
 
+struct annotator *annotator_create_over(const struct query *query,
+                                        const struct source_options *options,
+                                        const struct selection *selection)
+{
+    struct annotator *annotator = NEW(struct annotator);
+    *annotator = (struct annotator){.query = *query, .options = options, .borrows_them = true};
+    VEC_PUSH(&annotator->selections, *selection);
+    VEC_PUSH(&annotator->selections, {0}); /* BY_WAITS */
+    return annotator;
+}
+
 void annotator_destroy(struct annotator *annotator)
 {
     if (!annotator)
         return;
-    VEC_FOREACH(selection, &annotator->selections)
-        selection_deinit(selection);
+    for (size_t i = 0; i < annotator->selections.count && !annotator->borrows_them; i++)
+        selection_deinit(&annotator->selections.items[i]);
     VEC_DEINIT(&annotator->selections);
     MAP_FOREACH(slot, &annotator->listings)
         listing_destroy(slot->pointer);

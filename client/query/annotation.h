@@ -81,6 +81,10 @@ struct annotator;
 MUST_USE struct error *annotator_create(const struct query *query,
                                         const struct source_options *options,
                                         struct annotator **annotator);
+/* For a caller that has the stacks already. It borrows them, and weighs by nothing else. */
+struct annotator *annotator_create_over(const struct query *query,
+                                        const struct source_options *options,
+                                        const struct selection *selection);
 /* Accepts NULL. */
 void annotator_destroy(struct annotator *annotator);
 

@@ -15,6 +15,11 @@ struct open_slice {
     VEC(struct pending_sample) samples;
 };
 
+struct stack_tally {
+    uint32_t cell; /* in the slice that is being closed, if that cell names the stack */
+    double weight;
+};
+
 struct slicer {
     const struct query *query;
     const struct steps *steps;
@@ -26,7 +31,7 @@ struct slicer {
     struct open_slice *open; /* by life */
     uint32_t *stack_of;      /* by node, plus 1 */
     struct map wait_stacks;  /* likewise by cause and node */
-    VEC(uint32_t) cell_of;   /* by stack; right only if that cell names the stack */
+    VEC(struct stack_tally) tallies;
     VEC(struct slice_cell) cells;
 };
 
@@ -45,8 +50,8 @@ static uint32_t add_stack(struct slicer *slicer, const struct pending_sample *sa
 {
     VEC_PUSH(&slicer->stacks->selection.stacks, {.process = "", .node = sample->node});
     VEC_PUSH(&slicer->stacks->causes, sample->cause);
-    VEC_PUSH(&slicer->cell_of, 0);
-    return (uint32_t)slicer->cell_of.count;
+    VEC_PUSH(&slicer->tallies, {0});
+    return (uint32_t)slicer->tallies.count;
 }
 
 static uint32_t stack_for(struct slicer *slicer, const struct pending_sample *sample)
@@ -66,25 +71,25 @@ static void close_slice(struct slicer *slicer, uint32_t life)
     struct open_slice *open = &slicer->open[life];
     if (!open->samples.count)
         return;
-    /* Two loops, so that the look-ups of the first do not wait for each other. */
+    /* Both look-ups miss the cache, so they are in two loops, where neither waits for the other. */
     VEC_RESERVE(&slicer->cells, open->samples.count);
     struct slice_cell *cells = slicer->cells.items;
     for (size_t i = 0; i < open->samples.count; i++) {
         const struct pending_sample *sample = &open->samples.items[i];
         cells[i] = (struct slice_cell){stack_for(slicer, sample), sample->weight};
+        __builtin_prefetch(&slicer->tallies.items[cells[i].stack]);
     }
     uint32_t count = 0;
     for (size_t i = 0; i < open->samples.count; i++) {
-        uint32_t *at = &slicer->cell_of.items[cells[i].stack];
-        if ((*at < count) & (cells[MIN(*at, count)].stack == cells[i].stack)) {
-            cells[*at].weight += cells[i].weight;
+        struct stack_tally *tally = &slicer->tallies.items[cells[i].stack];
+        tally->weight += slicer->is_asked ? cells[i].weight : 0;
+        if ((tally->cell < count) & (cells[MIN(tally->cell, count)].stack == cells[i].stack)) {
+            cells[tally->cell].weight += cells[i].weight;
         } else {
-            *at = count++;
-            cells[*at] = cells[i];
+            tally->cell = count++;
+            cells[tally->cell] = cells[i];
         }
     }
-    for (size_t i = 0; slicer->is_asked && i < count; i++)
-        slicer->stacks->selection.stacks.items[cells[i].stack].weight += cells[i].weight;
     slicer->each(slicer->context,
                  &(struct slice){slicer->metric, life, open->begin_us, open->end_us,
                                  open->samples.items->weight, cells, count});
@@ -149,8 +154,10 @@ void slices_each(const struct query *query, const struct steps *steps, slice_fn 
             open[life].end_us = 0;
         }
     }
+    for (size_t i = 0; i < slicer.tallies.count; i++)
+        stacks->selection.stacks.items[i].weight = slicer.tallies.items[i].weight;
     map_deinit(&slicer.wait_stacks);
-    VEC_DEINIT(&slicer.cell_of);
+    VEC_DEINIT(&slicer.tallies);
     VEC_DEINIT(&slicer.cells);
 }
 

@@ -58,25 +58,23 @@ static void say_filters(GString *text, const struct filter *filter)
         g_string_append(text, " --own-code");
 }
 
-static struct error *add_summary(struct document *document, const struct query *query)
+static void add_summary(struct document *document, const struct query *query,
+                        const struct summary *summary)
 {
-    AUTO(summary_deinit) struct summary summary;
-    TRY(summary_init(&summary, query));
     g_autoptr(GString) line = g_string_new(NULL);
     say_filters(line, query->filter);
     if (line->len)
         document_say(document, "Filters", line->str + 1, false);
-    g_autofree char *hosts = summary.hosts.count > 1
-                                 ? g_strdup_printf("%zu hosts", summary.hosts.count)
+    g_autofree char *hosts = summary->hosts.count > 1
+                                 ? g_strdup_printf("%zu hosts", summary->hosts.count)
                                  : g_strdup(first_stream(query)->host);
     g_autofree char *subtitle =
         g_strdup_printf("%s%s%.1f s · %" PRIu64 " samples%s%s", hosts, *hosts ? " · " : "",
-                        summary.duration_s, summary.samples, line->len ? " ·" : "", line->str);
+                        summary->duration_s, summary->samples, line->len ? " ·" : "", line->str);
     put(document->facts, "subtitle", new_text(subtitle));
     struct page page = {
         .line = g_string_truncate(line, 0), .keep = document_say, .keeper = document};
-    summary_say(&page, &summary, query);
-    return NULL;
+    summary_say(&page, summary, query);
 }
 
 static void add_metrics(struct document *document, const struct query *query)
@@ -112,9 +110,8 @@ static void add_stacks(struct document *document, const struct query *query,
     block_end(&document->block);
 }
 
-static struct error *add_code(struct document *document, const struct query *query,
-                              const struct source_options *sources,
-                              const struct sliced_stacks *stacks)
+static void add_code(struct document *document, const struct query *query,
+                     const struct source_options *sources, const struct sliced_stacks *stacks)
 {
     AUTO(call_tree_deinit) struct call_tree tree;
     call_tree_init(&tree, query, &stacks->selection, GROUP_BY_FUNCTION);
@@ -128,16 +125,14 @@ static struct error *add_code(struct document *document, const struct query *que
     document_add_calls(document, &tree, modules);
     AUTO_FREE uint32_t *sites = xcalloc(stacks->causes.count, sizeof(*sites));
     if (sources)
-        TRY(document_add_listings(document, query, sources, &tree, &stacks->selection, sites));
+        document_add_listings(document, query, sources, &tree, &stacks->selection, sites);
     add_stacks(document, query, stacks, tree.leaves, sites);
-    return NULL;
 }
 
 static struct error *add_profile(struct document *document, const struct query *query,
                                  const struct source_options *sources)
 {
     const struct profile *profile = query->profile;
-    TRY(add_summary(document, query));
     add_metrics(document, query);
     bool many = profile->metrics.items[METRIC_CPU].samples.count > MANY_SAMPLES;
     struct steps steps = fine_steps_of(query, many ? STEPS_FOR_MANY : MOST_STEPS);
@@ -148,14 +143,18 @@ static struct error *add_profile(struct document *document, const struct query *
     block_begin(&document->block, document->out, "slices");
     slices_each(query, &steps, write_slice, &(struct slice_writer){document, has_weight}, &stacks);
     block_end(&document->block);
-    TRY(add_code(document, query, sources, &stacks));
+    add_code(document, query, sources, &stacks);
     return document_add_timeline(document, query, &steps, has_weight);
 }
 
 struct error *view_html(const struct query *query, const struct source_options *sources, FILE *out)
 {
+    /* This checks the filters, before anything is written. */
+    AUTO(summary_deinit) struct summary summary;
+    TRY(summary_init(&summary, query));
     struct document document;
     document_begin(&document, out);
+    add_summary(&document, query, &summary);
     struct error *error = add_profile(&document, query, sources);
     document_end(&document);
     return error;

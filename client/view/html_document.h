@@ -40,7 +40,6 @@ MUST_USE struct error *document_add_timeline(struct document *document, const st
  * The listings of the hottest of the tree's frames. Sets `sites`, by stack: its innermost row in
  * the block "sites", doubled, plus 1 if the stack ends there.
  */
-MUST_USE struct error *document_add_listings(struct document *document, const struct query *query,
-                                             const struct source_options *sources,
-                                             const struct call_tree *tree,
-                                             const struct selection *stacks, uint32_t *sites);
+void document_add_listings(struct document *document, const struct query *query,
+                           const struct source_options *sources, const struct call_tree *tree,
+                           const struct selection *stacks, uint32_t *sites);

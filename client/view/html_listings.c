@@ -116,15 +116,13 @@ static bool is_worth_listing(const struct ranked *row, const struct call_tree *t
             row->total > LEAST_TOTAL * whole);
 }
 
-struct error *document_add_listings(struct document *document, const struct query *query,
-                                    const struct source_options *sources,
-                                    const struct call_tree *tree, const struct selection *stacks,
-                                    uint32_t *sites)
+void document_add_listings(struct document *document, const struct query *query,
+                           const struct source_options *sources, const struct call_tree *tree,
+                           const struct selection *stacks, uint32_t *sites)
 {
     struct source_options confined = *sources;
     confined.confined = true;
-    struct annotator *annotator;
-    TRY(annotator_create(query, &confined, &annotator));
+    struct annotator *annotator = annotator_create_over(query, &confined, stacks);
     json_object *listings = put(document->facts, "listings", json_object_new_array());
     AUTO(ranking_deinit) struct ranking ranking = ranking_by_frame(tree);
     AUTO(map_deinit) struct map site_ids = {0};
@@ -148,5 +146,4 @@ struct error *document_add_listings(struct document *document, const struct quer
     annotator_destroy(annotator);
     if (site_ids.count)
         add_site_tree(document, query->profile, &site_ids, stacks, sites);
-    return NULL;
 }

@@ -52,6 +52,15 @@ COMMANDS = {
     "export RESULT --format csv": None,
     "export RESULT --format json": None,
 }
+COMMANDS = [
+    "report",
+    "report --view summary --format json",
+    "report --view hotspots --format csv",
+    "report --view top-down",
+    "report --view hotspots --time 10-50 --focus Handler<1",
+    "export --format folded",
+    "export --format html",
+]
 
 
 def spell(command, results, function):

@@ -24,6 +24,7 @@ BENCHMARKS = [
     "tasks",
     "reports",
     "diffs",
+    "page",
     "symbolize",
     "sessions",
 ]

@@ -27,7 +27,8 @@ export function snap(facts, time) {
  * @returns {Span}
  */
 export function parseSpan(facts, text) {
-  const [begin, end] = text.split("-").map((seconds) => snap(facts, Number(seconds) * 1e6));
+  const [from, to] = text.split("-");
+  const [begin, end] = [from, to === "" ? Infinity : to].map((at) => snap(facts, Number(at) * 1e6));
   return begin < end ? { begin, end } : { begin: facts.begin_us, end: facts.end_us };
 }
 
