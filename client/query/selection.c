@@ -370,12 +370,17 @@ static void spread_part(void *context, const struct sample_part *part)
     }
 }
 
+struct error *selection_check(const struct query *query, size_t *first, size_t *last)
+{
+    TRY(find_metric(query->profile, query->filter->metric ?: "cpu", first, last));
+    AUTO(task_cover_deinit) struct task_cover checked;
+    return task_cover_init(&checked, query);
+}
+
 struct error *selection_spread(const struct query *query, const struct steps *steps, double *totals)
 {
     size_t first, last;
-    TRY(find_metric(query->profile, query->filter->metric ?: "cpu", &first, &last));
-    AUTO(task_cover_deinit) struct task_cover checked;
-    TRY(task_cover_init(&checked, query));
+    TRY(selection_check(query, &first, &last));
     struct spreading spreading = {.profile = query->profile, .steps = steps};
     spreading.totals = totals;
     for (size_t metric = first; metric <= last; metric++)

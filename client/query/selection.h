@@ -28,6 +28,8 @@ struct selection {
 /* Fails if the profile has no such metric. */
 MUST_USE struct error *selection_init(struct selection *selection, const struct query *query);
 void selection_deinit(struct selection *selection);
+/* Fails as that would, without the work. Gives the range of the profile's metrics that it takes. */
+MUST_USE struct error *selection_check(const struct query *query, size_t *first, size_t *last);
 /* For each node, 1 if it is on a selected stack and else 0. For free(). */
 uint32_t *selection_nodes(const struct selection *selection, const struct profile *profile);
 

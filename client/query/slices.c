@@ -139,14 +139,14 @@ void slices_each(const struct query *query, const struct steps *steps, slice_fn 
 {
     const struct profile *profile = query->profile;
     *stacks = (struct sliced_stacks){0};
+    size_t first, last;
+    error_destroy(selection_check(query, &first, &last));
     AUTO_FREE struct open_slice *open = xcalloc(profile->threads.count, sizeof(*open));
     AUTO_FREE uint32_t *stack_of = xcalloc(profile->nodes.count, sizeof(*stack_of));
     struct slicer slicer = {
         query, steps, each, context, stacks, .open = open, .stack_of = stack_of};
     for (; slicer.metric < profile->metrics.count; slicer.metric++) {
-        const char *asked = query->filter->metric ?: "cpu";
-        slicer.is_asked = g_str_equal(asked, profile->metrics.items[slicer.metric].name) ||
-                          (g_str_equal(asked, "wall") && slicer.metric <= METRIC_WAIT);
+        slicer.is_asked = slicer.metric >= first && slicer.metric <= last;
         selection_each(query, slicer.metric, add_part, &slicer);
         for (uint32_t life = 0; life < profile->threads.count; life++) {
             close_slice(&slicer, life);

@@ -33,7 +33,7 @@ struct sliced_stacks {
 /* The filter's window in at most `most` steps of 1, 2 or 5 times a power of ten. */
 struct steps fine_steps_of(const struct query *query, size_t most);
 
-/* One thread and step may have several slices. The filter is one that selection_init() accepts. */
+/* One thread and step may have several slices. The filter is one that selection_check() accepts. */
 void slices_each(const struct query *query, const struct steps *steps, slice_fn *each,
                  void *context, struct sliced_stacks *stacks);
 void sliced_stacks_deinit(struct sliced_stacks *stacks);

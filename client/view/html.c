@@ -147,15 +147,33 @@ static struct error *add_profile(struct document *document, const struct query *
     return document_add_timeline(document, query, &steps, has_weight);
 }
 
+struct summing {
+    const struct query *query;
+    struct summary summary;
+};
+
+static void *sum_up(void *context)
+{
+    struct summing *summing = context;
+    return summary_init(&summing->summary, summing->query);
+}
+
 struct error *view_html(const struct query *query, const struct source_options *sources, FILE *out)
 {
-    /* This checks the filters, before anything is written. */
-    AUTO(summary_deinit) struct summary summary;
-    TRY(summary_init(&summary, query));
+    size_t first, last;
+    TRY(selection_check(query, &first, &last));
+    /* The summary and the slices each take a pass over all the samples. */
+    struct summing summing = {.query = query};
+    GThread *summer = g_thread_new("summary", sum_up, &summing);
     struct document document;
     document_begin(&document, out);
-    add_summary(&document, query, &summary);
     struct error *error = add_profile(&document, query, sources);
+    struct error *other = g_thread_join(summer);
+    if (!other)
+        add_summary(&document, query, &summing.summary);
+    summary_deinit(&summing.summary);
     document_end(&document);
-    return error;
+    if (error)
+        error_destroy(other);
+    return error ?: other;
 }

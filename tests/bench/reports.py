@@ -51,16 +51,8 @@ COMMANDS = {
     "export RESULT --format svg": None,
     "export RESULT --format csv": None,
     "export RESULT --format json": None,
+    "export RESULT --format html": None,
 }
-COMMANDS = [
-    "report",
-    "report --view summary --format json",
-    "report --view hotspots --format csv",
-    "report --view top-down",
-    "report --view hotspots --time 10-50 --focus Handler<1",
-    "export --format folded",
-    "export --format html",
-]
 
 
 def spell(command, results, function):

@@ -3,7 +3,7 @@
 import { changeColour, frameColour, themeColour } from "./colours.js";
 import { describe, frameOf, showDetails, sourceAction, subjectOf } from "./details.js";
 import { fitText, freshContext, having, make, onKeys, showTooltip } from "./dom.js";
-import { briefName } from "./format.js";
+import { shorterNames } from "./format.js";
 import { state, update } from "./state.js";
 import { ROOT } from "./tree.js";
 
@@ -139,9 +139,11 @@ export class FlameGraph {
       context.stroke();
     }
     if (width < NARROWEST_LABEL) return;
-    const room = width - 9;
-    const whole = fitText(context, named.name, room);
-    const label = whole === named.name ? whole : fitText(context, briefName(named.name), room);
+    let label = "";
+    for (const name of shorterNames(named.name)) {
+      label = fitText(context, name, width - 9);
+      if (label === name) break;
+    }
     context.globalAlpha = faded || missed ? 0.6 : 1;
     context.fillText(label, left + 5, top + BOX_HEIGHT / 2);
   }

@@ -67,5 +67,17 @@ export function briefName(name) {
     else if (token === ">" || token === ")") depth--;
     else if (!depth && !token.startsWith("(")) brief += token;
   }
-  return depth || !/^\w/.test(brief) || brief.includes("..") ? name : brief;
+  return depth || !/^\w/.test(brief) || /\.(\.|$)/.test(brief) ? name : brief;
+}
+
+/**
+ * A name, and then shorter and shorter forms of it. The last is its innermost two scopes.
+ * @param {string} name
+ */
+export function* shorterNames(name) {
+  yield name;
+  const brief = briefName(name);
+  yield brief;
+  const scopes = brief.split(/(?<=::|\.)(?=[A-Za-z_~<])/);
+  if (scopes.length > 2 && !/[ +]/.test(brief)) yield scopes.slice(-2).join("");
 }

@@ -40,9 +40,9 @@ function card(id, titles, rows) {
   return having(make("section", "card", make("table", "", head, ...body)), { id });
 }
 
-/** @param {[string, string | false][]} figures */
+/** @param {[string, Child][]} figures */
 function tiles(figures) {
-  const tile = (/** @type {[string, string | false]} */ [title, value]) =>
+  const tile = (/** @type {[string, Child]} */ [title, value]) =>
     value && make("div", "card tile", make("span", "faint", title), make("b", "", value));
   return make("div", "tiles", ...figures.map(tile));
 }
@@ -209,9 +209,9 @@ function comparisonParts(scene) {
         functionLink(scene, frame),
         formatWeight(scene, before.self[frame]),
         formatWeight(scene, after.self[frame]),
-        changeCell(scene, after.self[frame] - before.self[frame]),
-        margin !== null && make("span", "faint", `± ${formatWeight(scene, margin)}`),
-        changeCell(scene, after.total[frame] - before.total[frame]),
+        changeCell(scene, after.self[frame] - before.self[frame], Boolean(note)),
+        Boolean(margin) && make("span", "faint", `± ${formatWeight(scene, margin ?? 0)}`),
+        changeCell(scene, after.total[frame] - before.total[frame], Boolean(note)),
         make("span", note, note),
       ];
     });
@@ -219,7 +219,7 @@ function comparisonParts(scene) {
   const table = card("changes", titles, rows);
   return {
     figures: tiles([
-      ["Verdict", verdict],
+      ["Verdict", make("span", verdict, verdict)],
       ["Base", formatWeight(scene, base)],
       ["New", formatWeight(scene, now)],
       ["Change", formatChange(scene, now - base)],

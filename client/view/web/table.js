@@ -60,9 +60,13 @@ function weightColumns(scene, part, title) {
  * @param {Scene} scene
  * @param {number} change
  */
-export function changeCell(scene, change) {
+export function changeCell(scene, change, stressed = true) {
   const text = formatChange(scene, change);
-  return make("span", `number ${text === "0" ? "faint" : change > 0 ? "grew" : "shrank"}`, text);
+  return make(
+    "span",
+    `number ${text === "0" || !stressed ? "faint" : change > 0 ? "grew" : "shrank"}`,
+    text,
+  );
 }
 
 /**
