@@ -18,7 +18,7 @@ struct annotator {
     struct query query;
     const struct source_options *options;
     VEC(struct selection) selections;
-    bool borrows_them;
+    bool unweighed;
     struct map listings; /* by module */
 };
 
@@ -70,14 +70,13 @@ struct error *annotator_create(const struct query *query, const struct source_op
     return error;
 }
 
-struct annotator *annotator_create_over(const struct query *query,
-                                        const struct source_options *options,
-                                        const struct selection *selection)
+struct annotator *annotator_create_unweighed(const struct query *query,
+                                             const struct source_options *options)
 {
     struct annotator *annotator = NEW(struct annotator);
-    *annotator = (struct annotator){.query = *query, .options = options, .borrows_them = true};
-    VEC_PUSH(&annotator->selections, *selection);
-    VEC_PUSH(&annotator->selections, {0}); /* BY_WAITS */
+    *annotator = (struct annotator){.query = *query, .options = options, .unweighed = true};
+    while (annotator->selections.count < BY_FIRST_EVENT)
+        VEC_PUSH(&annotator->selections, {0});
     return annotator;
 }
 
@@ -85,8 +84,8 @@ void annotator_destroy(struct annotator *annotator)
 {
     if (!annotator)
         return;
-    for (size_t i = 0; i < annotator->selections.count && !annotator->borrows_them; i++)
-        selection_deinit(&annotator->selections.items[i]);
+    VEC_FOREACH(selection, &annotator->selections)
+        selection_deinit(selection);
     VEC_DEINIT(&annotator->selections);
     MAP_FOREACH(slot, &annotator->listings)
         listing_destroy(slot->pointer);
@@ -355,7 +354,8 @@ void annotation_init(struct annotation *annotation, struct annotator *annotator,
         return;
     annotation->no_code = NULL;
     add_instructions(&building);
-    weigh(&building);
+    if (!annotator->unweighed)
+        weigh(&building);
     annotation_add_source(annotation, annotator->options, building.md5s.items,
                           latest_source_unix_s(annotator->query.profile, module));
 }

@@ -81,10 +81,9 @@ struct annotator;
 MUST_USE struct error *annotator_create(const struct query *query,
                                         const struct source_options *options,
                                         struct annotator **annotator);
-/* For a caller that has the stacks already. It borrows them, and weighs by nothing else. */
-struct annotator *annotator_create_over(const struct query *query,
-                                        const struct source_options *options,
-                                        const struct selection *selection);
+/* For a caller that weighs the sites by itself: every cost is 0. */
+struct annotator *annotator_create_unweighed(const struct query *query,
+                                             const struct source_options *options);
 /* Accepts NULL. */
 void annotator_destroy(struct annotator *annotator);
 

@@ -71,11 +71,12 @@ static void close_slice(struct slicer *slicer, uint32_t life)
     struct open_slice *open = &slicer->open[life];
     if (!open->samples.count)
         return;
-    /* Both look-ups miss the cache, so they are in two loops, where neither waits for the other. */
     VEC_RESERVE(&slicer->cells, open->samples.count);
     struct slice_cell *cells = slicer->cells.items;
     for (size_t i = 0; i < open->samples.count; i++) {
         const struct pending_sample *sample = &open->samples.items[i];
+        if (open->samples.count - i > SAMPLES_AHEAD)
+            __builtin_prefetch(&slicer->stack_of[sample[SAMPLES_AHEAD].node]);
         cells[i] = (struct slice_cell){stack_for(slicer, sample), sample->weight};
         __builtin_prefetch(&slicer->tallies.items[cells[i].stack]);
     }

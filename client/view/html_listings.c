@@ -122,7 +122,7 @@ void document_add_listings(struct document *document, const struct query *query,
 {
     struct source_options confined = *sources;
     confined.confined = true;
-    struct annotator *annotator = annotator_create_over(query, &confined, stacks);
+    struct annotator *annotator = annotator_create_unweighed(query, &confined);
     json_object *listings = put(document->facts, "listings", json_object_new_array());
     AUTO(ranking_deinit) struct ranking ranking = ranking_by_frame(tree);
     AUTO(map_deinit) struct map site_ids = {0};

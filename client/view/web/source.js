@@ -1,5 +1,6 @@
 // The source and the assembly of the hot functions, side by side.
 
+import { groupBy, sumOf } from "./arrays.js";
 import { frameOf, showDetails, subjectOf, swatch } from "./details.js";
 import { button, fill, having, make, onKeys } from "./dom.js";
 import { briefName, formatShare, formatWeight } from "./format.js";
@@ -50,21 +51,26 @@ function heading(className, text) {
 }
 
 /**
+ * The function's own lines, and then those of what is inlined into it, the heaviest first.
  * @param {Listing} listing
+ * @param {Weights} weights
  * @returns {CodeRow[]}
  */
-function lineRows({ lines, passages }) {
-  return lines.flatMap(([passage, number, text], item) => {
-    const { inlined, file, doubt } = passages[passage];
-    const title = [inlined && `${briefName(inlined)}, inlined`, file].filter(Boolean).join(" · ");
-    const starts = passage !== lines[item - 1]?.[0];
-    const headings = starts ? [...heading("passage", title), ...heading("doubt", doubt)] : [];
-    const words = () => [
-      make("span", "place faint", String(number || "?")),
-      make("span", "", text),
-    ];
-    return [...headings, { item, words }];
-  });
+function lineRows({ lines, passages }, { self }) {
+  const rank = (/** @type {[number, number[]]} */ [passage, items]) =>
+    passages[passage].inlined ? sumOf(items.map((item) => self[item])) : Number.MAX_VALUE;
+  return [...groupBy([...lines.keys()], (item) => lines[item][0])]
+    .sort((a, b) => rank(b) - rank(a))
+    .flatMap(([passage, items]) => {
+      const { inlined, file, doubt } = passages[passage];
+      const title = [inlined && `${briefName(inlined)}, inlined`, file].filter(Boolean).join(" · ");
+      const rows = items.map((item) => {
+        const [, number, text] = lines[item];
+        const place = String(number || "?");
+        return { item, words: () => [make("span", "place faint", place), make("span", "", text)] };
+      });
+      return [...heading("passage", title), ...heading("doubt", doubt), ...rows];
+    });
 }
 
 /**
@@ -109,8 +115,9 @@ class CodeView {
     /** @type {number[]} */
     this.marked = [];
     const step = (/** @type {number} */ by) => () => {
-      const items = this.rows.filter(({ item }) => item >= 0).length;
-      if (items) choose(Math.min(Math.max((this.marked[0] ?? -1) + by, 0), items - 1));
+      const items = this.rows.map(({ item }) => item).filter((item) => item >= 0);
+      const next = items[items.indexOf(this.marked[0]) + by];
+      if (next !== undefined) choose(next);
     };
     onKeys(this.element, { ArrowDown: step(1), ArrowUp: step(-1) });
   }
@@ -203,9 +210,11 @@ export class SourcePane {
 
     this.listing = listing;
     this.weights = weighListing(scene, listing);
-    this.lines.show(scene, lineRows(listing), this.weights.lines);
+    this.lines.show(scene, lineRows(listing, this.weights.lines), this.weights.lines);
     this.code.show(scene, instructionRows(listing), this.weights.instructions);
-    const own = [...listing.lines.keys()].filter((line) => listing.lines[line][0] === 0);
+    const own = [...listing.lines.keys()].filter(
+      (line) => !listing.passages[listing.lines[line][0]].inlined,
+    );
     if (this.shown !== String(listing.frame))
       this.chooseLine(heaviestOf(own, this.weights.lines.total) ?? 0, true);
     this.shown = String(listing.frame);

@@ -1,5 +1,6 @@
 // The summary: cards of figures that follow the filters, and what the client said of the whole.
 
+import { groupBy, sumOf } from "./arrays.js";
 import { frameOf, sourceAction, swatch } from "./details.js";
 import { barCell, button, fill, having, make } from "./dom.js";
 import {
@@ -12,7 +13,7 @@ import {
 import { state, update } from "./state.js";
 import { changeCell } from "./table.js";
 import { shownCounters } from "./timeline.js";
-import { counterSpans, groupBy } from "./tracks.js";
+import { counterSpans } from "./tracks.js";
 
 /**
  * @import {Instance, Paragraph} from "./data.js"
@@ -21,11 +22,6 @@ import { counterSpans, groupBy } from "./tracks.js";
  */
 
 const CARD_ROWS = 10;
-
-/** @param {number[]} values */
-function sumOf(values) {
-  return values.reduce((sum, value) => sum + value, 0);
-}
 
 /**
  * A table whose first column is a name. With no rows there is no card.
@@ -175,7 +171,7 @@ function machineCard({ page: { facts }, span }) {
 function profileParts(scene) {
   const { facts } = scene.page;
   const waits = scene.now.weighStacks("wait");
-  const [cpu, waited] = [scene.now.weighStacks("cpu"), waits].map((stacks) => sumOf([...stacks]));
+  const [cpu, waited] = [scene.now.weighStacks("cpu"), waits].map(sumOf);
   const threads = facts.threads?.filter(({ id, tid }) => tid && scene.now.takes(id)) ?? [];
   const seconds = (scene.span.end - scene.span.begin) / 1e6;
   return {

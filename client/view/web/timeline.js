@@ -1,13 +1,15 @@
 // The timeline, in which a drag chooses a range of time and a click chooses threads.
 
+import { groupBy, sumOf } from "./arrays.js";
 import { button, byId, fill, freshContext, having, make, onKeys, showTooltip } from "./dom.js";
 import { formatMoment } from "./format.js";
 import { VirtualList } from "./list.js";
 import { parseSpan, snap, spanText } from "./scene.js";
 import { state, update } from "./state.js";
-import { counterTrack, groupBy, marksTrack, taskTrack, threadTracks, xOf } from "./tracks.js";
+import { counterTrack, marksTrack, taskTrack, threadTracks, xOf } from "./tracks.js";
 
 /**
+ * @import {Instance} from "./data.js"
  * @import {Scene} from "./scene.js"
  * @import {Plot, Track} from "./tracks.js"
  */
@@ -35,7 +37,9 @@ export class Timeline {
     this.list = new VirtualList(this.element, TRACK_HEIGHT);
     this.area.before(this.list.element);
     this.threadTracks = threadTracks(page);
+    const lengthOf = (/** @type {Instance[]} */ some) => sumOf(some.map(({ length }) => length));
     this.taskTracks = [...groupBy(page.instances, ({ task }) => task)]
+      .sort(([, a], [, b]) => lengthOf(b) - lengthOf(a))
       .slice(0, MOST_TASK_TRACKS)
       .map(([task, instances]) => taskTrack(this.facts.tasks?.[task] ?? "", instances));
     /** @type {Track[]} */

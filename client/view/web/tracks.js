@@ -1,5 +1,6 @@
 // The rows of the timeline: what each is called, how it is drawn, and what it says at a moment.
 
+import { groupBy, sumOf } from "./arrays.js";
 import { CATEGORIES, categoryColour, themeColour } from "./colours.js";
 import { fitText } from "./dom.js";
 import { formatDuration, formatMeasure, formatMoment } from "./format.js";
@@ -32,32 +33,16 @@ export function xOf(plot, time) {
 }
 
 /**
- * @template Item, Key
- * @param {Item[]} items
- * @param {(item: Item) => Key} keyOf
- */
-export function groupBy(items, keyOf) {
-  /** @type {Map<Key, Item[]>} */
-  const groups = new Map();
-  for (const item of items) {
-    const group = groups.get(keyOf(item));
-    if (group) group.push(item);
-    else groups.set(keyOf(item), [item]);
-  }
-  return groups;
-}
-
-/**
  * How many threads ran, by the category of their innermost frames, and then how many waited.
  * @param {Page} page
+ * @param {Uint8Array} layerOf by stack
  * @param {Slice[]} slices
  * @param {number} begin
  * @param {number} length of a column
  * @param {number} count of the columns
  */
-function activity({ cells, stacks, calls, frames }, slices, begin, length, count) {
+function activity({ cells }, layerOf, slices, begin, length, count) {
   const layers = Array.from({ length: STACKED.length + 1 }, () => new Float64Array(count));
-  const layerOf = Object.fromEntries(STACKED.map((category, at) => [category, layers[at]]));
   for (const slice of slices) {
     if (slice.metric !== "cpu" && slice.metric !== "wait") continue;
     const from = (slice.begin - begin) / length;
@@ -66,9 +51,8 @@ function activity({ cells, stacks, calls, frames }, slices, begin, length, count
       const share = (Math.min(to, column + 1) - Math.max(from, column)) / (to - from);
       const unit = (slice.unit * share * 1e6) / length;
       for (let at = slice.first; at < slice.last; at++) {
-        const { category } = frames[calls.key[stacks.call[cells.stack[at]]]];
-        const layer = slice.metric === "wait" ? layers[STACKED.length] : layerOf[category];
-        layer[column] += cells.units[at] * unit;
+        const layer = slice.metric === "wait" ? STACKED.length : layerOf[cells.stack[at]];
+        layers[layer][column] += cells.units[at] * unit;
       }
     }
   }
@@ -77,22 +61,21 @@ function activity({ cells, stacks, calls, frames }, slices, begin, length, count
 
 /**
  * @param {Page} page
+ * @param {Uint8Array} layerOf by stack
  * @param {() => Slice[]} slicesOf
  * @param {number} threadCount
  * @returns {Pick<Track, "draw" | "describe">}
  */
-function activityGraph(page, slicesOf, threadCount) {
+function activityGraph(page, layerOf, slicesOf, threadCount) {
   let drawn = { begin: 0, length: 1, running: new Float64Array(), waiting: new Float64Array() };
   return {
     draw(context, plot) {
       const least = Math.max((2 * (plot.end - plot.begin)) / plot.width, SHORTEST_COLUMN_US);
       const length = Math.ceil(least / page.facts.step_us) * page.facts.step_us;
       const count = Math.ceil((plot.end - plot.begin) / length);
-      const layers = activity(page, slicesOf(), plot.begin, length, count);
+      const layers = activity(page, layerOf, slicesOf(), plot.begin, length, count);
       const waiting = layers[STACKED.length];
-      const running = waiting.map((_, at) =>
-        STACKED.reduce((sum, _c, i) => sum + layers[i][at], 0),
-      );
+      const running = waiting.map((_, at) => sumOf(layers.slice(0, -1).map((layer) => layer[at])));
       drawn = { begin: plot.begin, length, running, waiting };
 
       // A column can hold a sample more than its share, which is no reason to change the scale.
@@ -120,8 +103,7 @@ function activityGraph(page, slicesOf, threadCount) {
       const at = Math.floor(((around.begin + around.end) / 2 - drawn.begin) / drawn.length);
       const [running, waiting] = [drawn.running[at], drawn.waiting[at]];
       if (!running && !waiting) return undefined;
-      const waits = waiting ? `, ${Math.round(100 * waiting)}% waiting` : "";
-      return `${Math.round(100 * running)}% running${waits}`;
+      return running ? `${Math.round(100 * running)}% of a CPU` : "waiting";
     },
   };
 }
@@ -133,6 +115,10 @@ function activityGraph(page, slicesOf, threadCount) {
  */
 export function threadTracks(page) {
   const threads = page.facts.threads ?? [];
+  const layerOfFrame = page.frames.map(({ category }) => STACKED.indexOf(category));
+  const layerOf = new Uint8Array(
+    page.stacks.call.map((call) => layerOfFrame[page.calls.key[call]]),
+  );
   const slices = groupBy(page.slices, (slice) => slice.thread);
   /** @type {Map<number, number>} */
   const busy = new Map();
@@ -141,8 +127,7 @@ export function threadTracks(page) {
     for (let at = first; metric === "cpu" && at < last; at++) units += page.cells.units[at];
     busy.set(thread, (busy.get(thread) ?? 0) + units * unit);
   }
-  const cpuOf = (/** @type {Thread[]} */ some) =>
-    some.reduce((sum, { id }) => sum + (busy.get(id) ?? 0), 0);
+  const cpuOf = (/** @type {Thread[]} */ some) => sumOf(some.map(({ id }) => busy.get(id) ?? 0));
   /** @type {(kind: Track["kind"], label: string, id: number, some: Thread[]) => Track} */
   const track = (kind, label, id, some) => ({
     kind,
@@ -152,6 +137,7 @@ export function threadTracks(page) {
     threads: some.map((thread) => thread.id),
     ...activityGraph(
       page,
+      layerOf,
       () => some.flatMap((thread) => slices.get(thread.id) ?? []),
       some.length,
     ),
