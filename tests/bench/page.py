@@ -29,7 +29,8 @@ WHEN_TITLED = f"""{PAINTED}
     painted(look);"""
 TIME_EVENT = f"""{PAINTED}
     window.answered = new Promise((done) => addEventListener(arguments[0], (event) =>
-        painted(() => done(performance.now() - event.timeStamp)), {{capture: true, once: true}}));"""
+        painted(() => done(performance.now() - event.timeStamp)),
+        {{capture: true, once: true}}));"""
 
 
 def time_opening(browser, path, fragment, title):

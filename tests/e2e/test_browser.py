@@ -53,7 +53,7 @@ def shown(text):
     """What a figure on the page stands for, to the digits that it has."""
     number, _, unit = text.replace(",", "").replace("–", "0").replace("−", "-").partition(" ")
     scale = UNITS.get(unit, 1)
-    last_digit = scale * 10 ** -len(number.partition(".")[2]) if unit or float(number) else 0
+    last_digit = scale * 10 ** -len(number.partition(".")[2]) if unit else 0
     return pytest.approx(float(number) * scale, abs=last_digit * 0.501 + 1e-6)
 
 
@@ -112,6 +112,23 @@ def test_merged_results_add_up(browser, shop, dearer):
     browser.open(export(shop, dearer.path), "view=bottom-up&time=0.25-", TALL)
     assert_hotspots_agree(browser, shop, dearer.path, "--time", "0.25-")
     assert len(browser.cells(".track.process")) == 2
+
+
+def test_a_flood_of_tasks_is_counted_in_a_small_page(browser, sonde, workload):
+    result = sonde.record("--", workload("tasks/scenes.c"), "flood", 500_000, 0)
+    path = export(result, "--no-source")
+    assert path.stat().st_size < 600_000
+    (row,) = result.rows("tasks")
+    ((task, count, total),) = browser.open(path, "view=summary").cells("#tasks tr")[1:]
+    assert (row["task"], row["count"], row["total_s"]) == (task, shown(count), shown(total))
+
+
+def test_interpreted_frames_have_their_own_colour(browser, sonde):
+    program = "def spin():\n  for _ in range(5_000_000): pass\nspin()"
+    result = sonde.record("--", "/usr/bin/python3", "-c", program)
+    browser.open(export(result), "view=bottom-up&search=spin").type(Keys.DOWN)
+    key = browser.find("#legend span", "interpreted").find_element("css selector", ".swatch")
+    assert browser.find("#details .swatch").get_attribute("style") == key.get_attribute("style")
 
 
 def test_the_summary_follows_the_range(browser, shop):
@@ -232,26 +249,41 @@ def test_the_theme_is_the_systems_until_it_is_switched(browser, shop, cleanup):
     assert not is_dark()
 
 
+def assert_annotations_agree(browser, result, function, *filters):
+    whole = result.report("summary", *filters)["cpu_s"]
+
+    def share(weight):
+        return pytest.approx(100 * weight / whole, abs=0.051)
+
+    browser.click(".menu button", function)
+    for view, key in ("source", "line"), ("assembly", "address"):
+        rows = result.sonde.json("annotate", result.path, function, "--view", view, *filters)[
+            "rows"
+        ]
+        expected = [
+            [share(row["total_s"]), share(row["self_s"]), str(row[key]).removeprefix("0x")]
+            for row in rows
+            if row["total_s"]
+        ]
+        cells = browser.cells(f".{view} .line", ".share, .place")
+        on_page = [[float(a[:-1]), float(b[:-1] or 0), place] for a, b, place in cells if a]
+        assert on_page == expected != []
+
+
+def test_deep_recursion_is_counted_once(browser, sonde, workload):
+    result = sonde.record("--", workload("collect/maze.c"), 0.5, 8)
+    path = export(result)
+    assert path.stat().st_size > 250_000, "too small to have a block that is written in pieces"
+    assert_hotspots_agree(browser.open(path, "view=bottom-up", TALL), result)
+    browser.type("2", "3", "5")
+    assert_annotations_agree(browser, result, "wander")
+
+
 def test_source_and_assembly_have_the_figures_of_annotate(browser, shop):
     browser.open(export(shop, *SOURCES), "view=source", TALL)
     browser.drag("#plot", 0.1, 0.9)
-    time = ["--time", browser.state["time"]]
-    whole = shop.report("summary", *time)["cpu_s"]
-
-    def shares(row):
-        weights = row["total_s"], row["self_s"]
-        return [pytest.approx(100 * weight / whole, abs=0.051) for weight in weights]
-
     for function in "search", "count", "price":
-        browser.click(".menu button", function)
-        for view, key in ("source", "line"), ("assembly", "address"):
-            rows = shop.sonde.json("annotate", shop.path, function, "--view", view, *time)["rows"]
-            expected = [
-                [*shares(row), str(row[key]).removeprefix("0x")] for row in rows if row["total_s"]
-            ]
-            cells = browser.cells(f".{view} .line", ".share, .place")
-            on_page = [[float(a[:-1]), float(b[:-1] or 0), place] for a, b, place in cells if a]
-            assert on_page == expected != []
+        assert_annotations_agree(browser, shop, function, "--time", browser.state["time"])
 
     browser.click(".menu button", "search")
     browser.click(".source .line", "price();")
