@@ -54,7 +54,8 @@ struct error *sides_open(struct sides *sides, const char *base_text, const char 
     TRY(parse_operand(base_text ?: new_text, &base));
     TRY(parse_operand(new_text, &new));
     bool same = g_strv_equal((const char *const *)base.paths, (const char *const *)new.paths);
-    if (!same) {
+    /* One profile that serves two ranges must keep its samples' times. */
+    if (!same || !base_text) {
         expect(&sides->readings[SIDE_BASE], &base, sides->only_stacks);
         expect(&sides->readings[SIDE_NEW], &new, sides->only_stacks);
     }
