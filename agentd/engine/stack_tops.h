@@ -1,7 +1,7 @@
 /*
- * Where the frames end on some processes' main stacks. Above that are the arguments, the
- * environment and random padding: often most of the kernel's copy, and not worth copying again. It
- * is a small cache, and all zeroes is an empty one.
+ * Where the frames end on some threads' stacks. Above that are the arguments, the environment
+ * and random padding, or the next mapping: often most of the kernel's copy, and not worth copying
+ * again. It is a small cache, and all zeroes is an empty one.
  */
 #pragma once
 

@@ -17,6 +17,7 @@
 #define TOTALS_ONE_IN 200
 /* A process that has had this many will probably have enough more to repay a read of /proc. */
 #define SAMPLES_TO_LEARN_STACK 12
+#define SAMPLES_TO_LEARN_AGAIN 128
 #define RETRY_AFTER_NS (400 * NS_PER_MS)
 
 struct pipeline {
@@ -91,13 +92,18 @@ static void make_room(void *context)
         send_batch(pipeline);
 }
 
-static void learn_stack_top(struct queue *queue, uint32_t pid)
+/* A thread that a runtime has named stays on one stack, so the root of a walk is that stack's. */
+static void learn_stack_top(struct queue *queue, const struct thread *thread,
+                            const struct unwind_output *walked)
 {
     struct task_stat stat;
-    if (!procfs_task_stat(pid, pid, &stat))
+    if (thread->title && walked->end == PB__STACK_END__STACK_END_WHOLE)
+        stat.stack_top = walked->last_sp;
+    else if (thread->tid != thread->process->space.pid ||
+             !procfs_task_stat(thread->tid, thread->tid, &stat))
         return;
     queue_open(queue);
-    stack_tops_set(queue_stack_tops(queue), pid, stat.stack_top);
+    stack_tops_set(queue_stack_tops(queue), thread->tid, stat.stack_top);
     queue_close(queue);
 }
 
@@ -118,10 +124,12 @@ static void take_sample(struct pipeline *pipeline, const struct record *record)
     }
     if (pipeline->snapshot)
         snapshot_add_sample(pipeline->snapshot, record);
-    if (++thread->samples == SAMPLES_TO_LEARN_STACK && record->pid == record->tid)
-        learn_stack_top(pipeline->setup.plan.queue, record->pid);
+    bool is_due = ++thread->samples == SAMPLES_TO_LEARN_STACK ||
+                  (thread->title && thread->samples % SAMPLES_TO_LEARN_AGAIN == 0);
     queue_captor(pipeline->setup.plan.queue)->samples_since++;
     sample_rows_add(&pipeline->rows, thread, record, time_us, weight_ns);
+    if (is_due && sample->has_registers)
+        learn_stack_top(pipeline->setup.plan.queue, thread, &pipeline->rows.user);
     tuner_note(&pipeline->tuner, weight_ns, sample->stack_size, &pipeline->rows.user);
     make_room(pipeline);
 }
