@@ -48,7 +48,7 @@ def run(options):
         sonde.record("--", "sh", "-c", '"$@"; g++ -xc++ -c /dev/null', "sh", *jdk.java("Split", 0))
         pairs = {
             "javac, against g++": (jdk.javac_on_xerces(directory), thrice),
-            "a loop, against one in C": (jdk.java("Split", 2.7), [split, 3]),
+            "a loop, against one in C": (jdk.java("Split", 4.7), [split, 5]),
         }
         rows = [row(title, sonde, *pair, options.repeats) for title, pair in pairs.items()]
     header = ["", "whole stacks", "a sample on the JVM", "on native code", "ratio", "≤ 2"]

@@ -3,6 +3,8 @@
 #define FREE_SEGMENT 0xff
 #define MOST_HOPS 4096
 #define MOST_FRAME_WORDS (64 * KIB)
+#define PC_DESC_SIZE ((size_t)16)
+#define MOST_RECORDS (128 * KIB)
 #define MOST_INLINED 64
 #define MOST_STUBS 2048
 #define BLOB_NAME_SIZE 64
@@ -64,7 +66,7 @@ static void read_method_parts(const struct jvm *jvm, struct blob *blob)
                                                   : jvm_u64(jvm, start, CODE_METADATA) +
                                                         jvm_u32(jvm, start, BLOB_RELOCATIONS);
     }
-    blob->pc_count = (uint32_t)((pcs_end - MIN(pcs, pcs_end)) / sizeof(struct pc_record));
+    blob->pc_count = (uint32_t)MIN((pcs_end - MIN(pcs, pcs_end)) / PC_DESC_SIZE, MOST_RECORDS);
 }
 
 static enum blob_kind kind_of(const char *name)
@@ -148,24 +150,31 @@ struct blob *blob_at(struct jvm *jvm, uint64_t address)
     return holds(jvm, blob, address) ? blob : NULL;
 }
 
-uint64_t blob_find_record(const struct jvm *jvm, const struct blob *blob, uint64_t address,
-                          struct pc_record *record)
+static bool read_records(struct jvm *jvm, struct blob *blob)
 {
-    uint64_t found = 0;
-    for (uint32_t low = 0, high = blob->pc_count; low < high;) {
-        uint32_t middle = (low + high) / 2;
-        struct pc_record seen;
-        if (!runtime_read(jvm->guest, blob->pcs + middle * sizeof(seen), &seen, sizeof(seen)))
-            return 0;
-        if (seen.offset < (int64_t)(address - blob->code)) {
+    AUTO_FREE uint8_t *stored = xrealloc(NULL, blob->pc_count + 1, PC_DESC_SIZE);
+    if (jvm->kept > 2 * JVM_BUDGET ||
+        !runtime_read(jvm->guest, blob->pcs, stored, blob->pc_count * PC_DESC_SIZE))
+        return false;
+    blob->records = jvm_allocate(jvm, (blob->pc_count + 1) * sizeof(*blob->records));
+    for (size_t i = 0; i < blob->pc_count; i++)
+        memcpy(&blob->records[i], stored + i * PC_DESC_SIZE, sizeof(*blob->records));
+    return true;
+}
+
+const struct pc_record *blob_find_record(struct jvm *jvm, struct blob *blob, uint64_t address)
+{
+    if (!blob->records && !read_records(jvm, blob))
+        return NULL;
+    size_t low = 0;
+    for (size_t high = blob->pc_count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (blob->records[middle].offset < (int64_t)(address - blob->code))
             low = middle + 1;
-            continue;
-        }
-        high = middle;
-        *record = seen;
-        found = blob->code + (uint64_t)seen.offset;
+        else
+            high = middle;
     }
-    return found;
+    return &blob->records[low];
 }
 
 static uint64_t scope_key(const struct blob *blob, uint32_t scope)
@@ -211,19 +220,19 @@ struct frame blob_stub_frame(const struct jvm *jvm, const struct blob *blob, uin
                              uint64_t *start)
 {
     char text[BLOB_NAME_SIZE];
-    uint64_t name = blob->identity.name, entry[6] = {0};
+    uint64_t entry[6] = {0};
     const uint64_t *range = entry + (jvm->layout.version > 8 ? 3 : 4);
     *start = blob->code;
-    if (!blob->frame_size && jvm->layout.stub_list)
+    runtime_read_string(jvm->guest, blob->identity.name, text, sizeof(text));
+    if (strstr(text, "StubRoutines") && jvm->layout.stub_list)
         entry[0] = runtime_read_u64(jvm->guest, jvm->layout.stub_list);
     for (size_t i = 0; i < MOST_STUBS && entry[0]; i++) {
         if (runtime_read(jvm->guest, entry[0], entry, sizeof(entry)) && range[0] >= blob->start &&
             range[0] <= address && address < range[1] && range[1] <= blob->end) {
-            name = entry[2];
+            runtime_read_string(jvm->guest, entry[2], text, sizeof(text));
             *start = range[0];
             break;
         }
     }
-    runtime_read_string(jvm->guest, name, text, sizeof(text));
     return runtime_frame(jvm->guest, *text ? text : "[stub]", "", 0, false);
 }

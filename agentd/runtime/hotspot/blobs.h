@@ -30,12 +30,13 @@ struct blob {
     uint32_t saved_pc; /* where a deoptimised frame has its true pc */
     uint32_t pc_count, serial;
     uint64_t method, stubs, deopt, deopt_handle, pcs, scopes, metadata;
+    struct pc_record *records; /* NULL until one is needed */
 };
 
 /* The compiler's record of which bytecodes a place in a compiled method stands for. */
 struct pc_record {
     int32_t offset;
-    uint32_t scope, unused[2];
+    uint32_t scope; /* 0 if it has none */
 };
 
 /* What holds the address at the time of the sample, or NULL. */
@@ -43,9 +44,8 @@ struct blob *blob_at(struct jvm *jvm, uint64_t address);
 /* Looks at it again, and marks it as gone if it is. */
 bool blob_check(struct jvm *jvm, struct blob *blob);
 
-/* The first record for that address or a higher one; its own address, or 0 if there is none. */
-uint64_t blob_find_record(const struct jvm *jvm, const struct blob *blob, uint64_t address,
-                          struct pc_record *record);
+/* The first for that address or a higher one, or else zeroes. NULL if they cannot be read. */
+const struct pc_record *blob_find_record(struct jvm *jvm, struct blob *blob, uint64_t address);
 /* NULL if they cannot be read. */
 const struct chain *blob_scope_frames(struct jvm *jvm, const struct blob *blob, uint32_t scope);
 /* Names the stub that holds the address, and gives its start. */

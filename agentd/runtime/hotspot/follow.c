@@ -4,6 +4,7 @@
 #define LEAVE 0xc9
 #define STUB_STEPS 1024
 #define INTERPRETER_STEPS 12
+#define LOOP_STEPS 48
 /* No prologue or epilogue has this many instructions in a row that leave the stack pointer alone.
  */
 #define QUIET_STEPS 12
@@ -186,6 +187,21 @@ struct way_out follow_code(const struct jvm *jvm, const struct blob *blob, uint6
     struct run again = run;
     struct way_out way = follow_stub(&run, true);
     return way.pc.kind == SYMBOLIC_UNKNOWN ? follow_stub(&again, false) : way;
+}
+
+uint64_t follow_loop(const struct jvm *jvm, const struct blob *blob, uint64_t pc, uint64_t limit)
+{
+    struct run run = {.jvm = jvm, .blob = blob, .next = pc};
+    for (size_t steps = 0; steps < LOOP_STEPS && run.next < limit; steps++) {
+        fetch(&run);
+        enum flow flow = run.instruction.flow;
+        uint64_t target = run.at + (uint64_t)run.instruction.distance;
+        if ((flow == FLOW_BRANCH || flow == FLOW_JUMP) && target <= pc && target >= blob->code)
+            return target;
+        if (flow != FLOW_NEXT && flow != FLOW_BRANCH)
+            break;
+    }
+    return 0;
 }
 
 void follow_find_entries(const struct jvm *jvm, struct entry_code entries[MOST_ENTRY_CODES])

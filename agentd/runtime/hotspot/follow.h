@@ -19,6 +19,9 @@ struct way_out follow_frame_size(uint32_t size);
 struct way_out follow_code(const struct jvm *jvm, const struct blob *blob, uint64_t pc,
                            bool after_call, uint64_t *last);
 
+/* The start of the loop whose end straight code reaches from `pc`, below `limit`; or 0. */
+uint64_t follow_loop(const struct jvm *jvm, const struct blob *blob, uint64_t pc, uint64_t limit);
+
 /* Where the interpreter has yet to make a method's frame. */
 struct entry_code {
     uint64_t start, pop, push; /* the return address is in rax between the last two */

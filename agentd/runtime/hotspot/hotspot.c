@@ -3,9 +3,6 @@
 #include "agentd/runtime/hotspot/steps.h"
 #include "agentd/runtime/hotspot/threads.h"
 
-/* All that is known of a JVM's code is dropped when it takes this much, apart from its indexes. */
-#define BUDGET (6 * MIB)
-
 struct hotspot {
     struct jvm jvm;
     enum {
@@ -43,7 +40,7 @@ static bool begin(struct runtime_walk *walk)
 {
     struct hotspot *hotspot = walk->guest->state;
     struct jvm *jvm = &hotspot->jvm;
-    if (jvm->kept > BUDGET)
+    if (jvm->kept > JVM_BUDGET)
         jvm_forget(jvm);
     jvm_set_time(jvm, walk->record->time_ns);
     hotspot->trail = (struct trail){0};

@@ -3,8 +3,8 @@
 #define PAGE (64 * KIB)
 /* How long what was in use is taken to stay where it is. */
 #define TRUST_NS (RECENT_NS / 2)
-/* The same for a class while none is unloaded: it can still be redefined. */
-#define CLASS_TRUST_NS (3 * NS_PER_S)
+/* The same for a class while none is unloaded, if it can still be redefined. */
+#define CLASS_TRUST_NS NS_PER_S
 #define WARY_NS (10 * NS_PER_S)
 
 void jvm_set_time(struct jvm *jvm, uint64_t sample_ns)
@@ -23,7 +23,12 @@ void jvm_set_time(struct jvm *jvm, uint64_t sample_ns)
     }
     /* The count goes up a little before the classes' memory is given to others. */
     uint64_t settled_ns = MIN(jvm->unloading_seen_ns + TRUST_NS, sample_ns);
-    jvm->classes_trusted_ns = MAX(sample_ns - MIN(sample_ns, CLASS_TRUST_NS), settled_ns);
+    if (jvm->agentless_ns + TRUST_NS < sample_ns && jvm->layout.fields[CAN_REDEFINE] &&
+        !(uint8_t)jvm_u32(jvm, 0, CAN_REDEFINE))
+        jvm->agentless_ns = sample_ns;
+    jvm->classes_trusted_ns = jvm->agentless_ns + TRUST_NS < sample_ns
+                                  ? MAX(sample_ns - MIN(sample_ns, CLASS_TRUST_NS), settled_ns)
+                                  : settled_ns;
 }
 
 void *jvm_allocate(struct jvm *jvm, size_t size)

@@ -21,6 +21,8 @@ enum {
 
 #define WORD ((uint64_t)8)
 #define NAME_SIZE 512
+/* All that is known of its code is dropped when it takes this much, apart from the maps. */
+#define JVM_BUDGET (8 * MIB)
 /* Something that is replaced so soon after its use shows that the JVM is recycling fast. */
 #define RECENT_NS (400 * NS_PER_MS)
 
@@ -32,6 +34,7 @@ struct jvm {
     uint64_t callers_trusted_ns, classes_trusted_ns;
     uint64_t wary_until_ns;
     uint64_t unloaded_classes, unloading_seen_ns;
+    uint64_t agentless_ns; /* when it was last seen to have no agent that can redefine classes */
 
     /* All that these point to is in `pages`, and is dropped together. */
     struct map classes, methods, frames, blobs, scopes, places;

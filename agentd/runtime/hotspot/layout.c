@@ -117,10 +117,12 @@ bool layout_load(struct layout *layout, struct guest *guest, const struct mappin
     struct runtime_symbol symbols[] = {{.name = "gHotSpotVMStructs"},
                                        {.name = "gHotSpotVMTypes"},
                                        {.name = "_ZN12StubCodeDesc5_listE"},
-                                       {.name = "_ZTV13WatcherThread"}};
+                                       {.name = "_ZTV13WatcherThread"},
+                                       {.name = "DebugNonSafepoints"}};
     runtime_find_symbols(libjvm, symbols, COUNT_OF(symbols));
     layout->stub_list = symbols[2].address;
     layout->watcher_vtable = symbols[3].address;
+    layout->records_everything = (uint8_t)runtime_read_u32(guest, symbols[4].address);
     read_tables(layout, guest, runtime_read_u64(guest, symbols[0].address),
                 runtime_read_u64(guest, symbols[1].address));
     layout->version = runtime_read_u32(guest, layout->fields[RELEASE_MAJOR]);

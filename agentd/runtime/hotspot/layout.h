@@ -67,6 +67,7 @@
     X(OOP_SHIFT,                                                                                   \
       "Universe._narrow_oop._shift CompressedOops._narrow_oop._shift CompressedOops._shift")       \
     X(COUNTERS, "PerfMemory._start")                                                               \
+    X(CAN_REDEFINE, "JvmtiExport._can_hotswap_or_post_breakpoint")                                 \
     X(THREAD_CLASS, WELL_KNOWN("Thread"))                                                          \
     X(STRING_CLASS, WELL_KNOWN("String"))
 
@@ -96,6 +97,7 @@ struct layout {
     uint64_t unloaded_classes; /* where it counts them, or 0 */
     /* From libjvm's symbol table, so 0 if it is stripped. */
     uint64_t stub_list, watcher_vtable;
+    bool records_everything; /* -XX:+DebugNonSafepoints */
 };
 
 /* Call it once the JVM runs code of its own making. False comes with a notice. */

@@ -1,16 +1,37 @@
 #include "agentd/runtime/hotspot/places.h"
 
+static uint64_t address_of(const struct blob *blob, const struct pc_record *record)
+{
+    return blob->code + (uint64_t)record->offset;
+}
+
+/*
+ * Normally only calls and safepoints have records. Between a loop's last one and its end, the next
+ * is for whatever follows the loop, which may be another method.
+ */
+static bool ends_loop(const struct jvm *jvm, const struct blob *blob, uint64_t pc,
+                      const struct pc_record *next)
+{
+    if (next == blob->records || !next[-1].scope || jvm->layout.records_everything)
+        return false;
+    uint64_t start = follow_loop(jvm, blob, pc, next->scope ? address_of(blob, next) : blob->end);
+    return start && start <= address_of(blob, next - 1);
+}
+
 static bool describe_compiled(struct jvm *jvm, struct place *place, uint64_t pc, bool after_call)
 {
-    const struct blob *blob = place->blob;
+    struct blob *blob = place->blob;
     if (after_call && (pc == blob->deopt || pc == blob->deopt_handle) && blob->pc_count) {
         place->kind = PLACE_DEOPTIMIZED;
         return true;
     }
     /* A record is for the instructions that come before its address. */
-    struct pc_record record = {0};
-    uint64_t recorded = blob_find_record(jvm, blob, pc + !after_call, &record), last = 0, target;
-    if (recorded == pc)
+    const struct pc_record *record = blob_find_record(jvm, blob, pc + !after_call);
+    if (!record)
+        return false;
+    uint64_t last = 0, target;
+    bool exact = after_call && address_of(blob, record) == pc;
+    if (exact)
         place->way = follow_frame_size(blob->frame_size);
     else if (!after_call || follow_call(jvm, pc, &target))
         place->way = follow_code(jvm, blob, pc, after_call, &last);
@@ -20,8 +41,10 @@ static bool describe_compiled(struct jvm *jvm, struct place *place, uint64_t pc,
     if (pc >= blob->stubs && last && blob->pc_count)
         return true;
     bool in_prologue = place->way.sp.offset < (int32_t)blob->frame_size && !last;
-    if (record.scope && !in_prologue && (!last || recorded <= last))
-        return (place->frames = blob_scope_frames(jvm, blob, record.scope));
+    if (!exact && ends_loop(jvm, blob, pc, record))
+        record--;
+    if (record->scope && !in_prologue && (!last || address_of(blob, record) <= last))
+        return (place->frames = blob_scope_frames(jvm, blob, record->scope));
     const struct method *method = method_at(jvm, blob->method);
     if (method)
         place->frames =
