@@ -303,8 +303,8 @@ def shares(stacks):
 def test_javac_agrees_with_jfr(sonde, jdks, tmp_path):
     jdk, flight = jdks(21), tmp_path / "javac.jfr"
     flags = [
-        f"-XX:StartFlightRecording=filename={flight},settings=none,+jdk.ExecutionSample#enabled=true,"
-        "+jdk.ExecutionSample#period=1ms",
+        f"-XX:StartFlightRecording=filename={flight},settings=none,"
+        "+jdk.ExecutionSample#enabled=true,+jdk.ExecutionSample#period=1ms",
         "-XX:FlightRecorderOptions=stackdepth=1024",
     ]
     result = sonde.record("--", *jdk.javac_on_xerces(tmp_path, *flags), deadline=200)
