@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agentd/engine/events/event_plan.h"
-#include "agentd/engine/watch.h"
+#include "agentd/engine/watch/watch.h"
 
 struct engine_plan {
     struct scope scope;

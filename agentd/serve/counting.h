@@ -1,7 +1,7 @@
 /* What stands in a session in place of the pipeline, when the client wants only totals. */
 #pragma once
 
-#include "agentd/serve/pipeline.h"
+#include "agentd/serve/pipeline/pipeline.h"
 
 /* How often counting_tick() should be called, which bounds how late an exit is noticed. */
 #define COUNTING_TICK_NS (10 * NS_PER_MS)

@@ -1,5 +1,5 @@
 #include "agentd/engine/engine.h"
-#include "agentd/serve/tuner.h"
+#include "agentd/serve/pipeline/tuner.h"
 #include "common/clock.h"
 #include "tests/unit/unit.h"
 

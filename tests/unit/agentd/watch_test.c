@@ -1,5 +1,5 @@
 /* A thread's way on and off the CPU, and how its waits are fitted to the kernel's accounting. */
-#include "agentd/engine/watch_thread.h"
+#include "agentd/engine/watch/thread.h"
 #include "agentd/waits/balance.h"
 #include "tests/unit/unit.h"
 

@@ -1,4 +1,4 @@
-#include "agentd/serve/escapes.h"
+#include "agentd/serve/pipeline/escapes.h"
 
 #include "agentd/host/procfs.h"
 

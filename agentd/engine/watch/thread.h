@@ -20,7 +20,7 @@ struct watched {
     bool long_ones_seen; /* at that time, no long wait had to go without a look */
     struct record_times times;
 
-    /* Kept by watch.c. */
+    /* Kept by the watch. */
     bool listed, gone, polled;
     bool quiet; /* one of a whole system's, which has had no sample yet */
     uint64_t turn_ns;

@@ -1,4 +1,4 @@
-#include "agentd/engine/watch_thread.h"
+#include "agentd/engine/watch/thread.h"
 
 /* A thread with two sets of events has each switch reported twice, this close together. */
 #define ECHO_NS (50 * NS_PER_US)

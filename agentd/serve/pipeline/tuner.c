@@ -1,4 +1,4 @@
-#include "agentd/serve/tuner.h"
+#include "agentd/serve/pipeline/tuner.h"
 
 #include "agentd/engine/engine.h"
 #include "common/clock.h"

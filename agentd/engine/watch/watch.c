@@ -1,11 +1,6 @@
-#include "agentd/engine/watch.h"
+/* The watch's turns: whom to look at, and how often. */
+#include "agentd/engine/watch/state.h"
 
-#include "agentd/engine/watch_thread.h"
-#include "common/map.h"
-
-#include <pthread.h>
-
-#define STACK_ROOM (64 * KIB)
 #define LONGEST_TURN_NS (2 * NS_PER_MS)
 #define LAST_TURN_NS (200 * NS_PER_MS)
 #define MOST_SHORT_LOOKS 16
@@ -26,181 +21,12 @@
 #define LOWEST_PRICE_NS (4 * NS_PER_MS)
 #define HIGHEST_PRICE_NS (40 * NS_PER_MS)
 #define DOUBLING_BUSTLE 40000.0
-#define SAMPLE_BUSTLE 100
-#define FORK_BUSTLE 200
 #define PRICING_EVERY_NS (100 * NS_PER_MS)
-
-/* Each use is paid for with `price_ns` of the clock's time, and `burst_ns` can be saved up. */
-struct allowance {
-    uint64_t price_ns, burst_ns, paid_ns;
-};
 
 static const struct allowance for_short_waits = {LOWEST_PRICE_NS, 200 * NS_PER_MS, 0};
 static const struct allowance for_long_waits = {5 * NS_PER_MS, 50 * NS_PER_S, 0};
 /* A frugal watch pays this many times as much, and polls only with its looks at short waits. */
 #define FRUGAL_FACTOR 50
-
-typedef VEC(struct watched *) watched_list;
-
-struct watch {
-    struct queue *queue;
-    const struct scope *scope;
-
-    /* These are touched only with the queue open. */
-    struct map threads;
-    watched_list listed; /* all that may be in a wait that has not been seen, in their turn */
-    uint64_t begin_ns;   /* the first record's time, which the threads that were there count from */
-    uint64_t short_ns;   /* the short waits since the last turn */
-    uint64_t bustle, priced_ns;
-    bool begun, ended, resting, lost_records;
-
-    /* The rest is for whoever has the turn. */
-    pthread_mutex_t turn;
-    struct allowance short_waits, long_waits;
-    uint64_t due_ns;      /* for a look at short waits */
-    uint64_t complete_ns; /* the last turn that passed over nobody */
-    uint64_t last_turn_ns, lively_until_ns;
-    unsigned seed;
-    bool frugal;
-    bool polls;       /* set with the queue open too */
-    size_t next_slot; /* where polling has got to */
-    watched_list chosen;
-    uint8_t stack[STACK_ROOM];
-};
-
-static void enlist(struct watch *watch, struct watched *thread)
-{
-    if (thread->listed || thread->state != THREAD_BLOCKED || thread->quiet)
-        return;
-    thread->listed = true;
-    VEC_PUSH(&watch->listed, thread);
-}
-
-/* It has run, or may have, and only a look can tell what it is doing now. */
-static void doubt(struct watch *watch, struct watched *thread, uint64_t since_ns)
-{
-    watched_doubt(thread, watch->queue, since_ns);
-    enlist(watch, thread);
-}
-
-static void remove_thread(struct watch *watch, struct watched *thread, uint64_t time_ns)
-{
-    time_ns = watch->resting ? 0 : time_ns;
-    watched_switch(thread, watch->queue, THREAD_RUNNING, time_ns);
-    watched_report(thread, watch->queue, time_ns, true);
-    map_remove(&watch->threads, thread->tid);
-    thread->gone = true;
-    if (!thread->listed)
-        free(thread);
-}
-
-static struct watched *add_thread(struct watch *watch, const struct record *record,
-                                  enum thread_state state, uint64_t since_ns)
-{
-    struct watched *thread = NEW(struct watched);
-    *thread = (struct watched){.pid = record->pid,
-                               .tid = record->tid,
-                               .state = watch->polls ? THREAD_BLOCKED : state,
-                               .since_ns = since_ns,
-                               .unsure = watch->polls,
-                               .quiet = watch->scope->kind == SCOPE_SYSTEM};
-    map_put(&watch->threads, record->tid)->pointer = thread;
-    enlist(watch, thread);
-    return thread;
-}
-
-/* A thread that calls exec ends the others, and takes the leader's id with no word of its own. */
-static void adopt_leader(struct watch *watch, const struct record *record)
-{
-    watched_list former = {0};
-    MAP_FOREACH(slot, &watch->threads) {
-        if (((struct watched *)slot->pointer)->pid == record->pid)
-            VEC_PUSH(&former, slot->pointer);
-    }
-    VEC_FOREACH(thread, &former)
-        remove_thread(watch, *thread, record->time_ns);
-    VEC_DEINIT(&former);
-    add_thread(watch, record, THREAD_RUNNING, record->time_ns);
-}
-
-static void doubt_all(struct watch *watch, const struct record *record)
-{
-    watch->lost_records = true;
-    MAP_FOREACH(slot, &watch->threads) {
-        doubt(watch, slot->pointer, record->loss.since_ns);
-        watched_catch_up(slot->pointer, record->time_ns);
-    }
-}
-
-static void take_switch(struct watch *watch, struct watched *thread, const struct record *record)
-{
-    /* The first poll of a thread that was found blocked is no sign that it has run. */
-    bool first = record->switched.polled && !thread->polled;
-    thread->polled |= record->switched.polled;
-    if (first && thread->state == THREAD_BLOCKED && record->switched.state == THREAD_BLOCKED)
-        return;
-    thread->unsure |= record->switched.polled;
-    watch->short_ns +=
-        watched_switch(thread, watch->queue, record->switched.state, record->time_ns);
-    thread->unsure = record->switched.polled;
-    enlist(watch, thread);
-}
-
-static void take_sample(struct watch *watch, struct watched *thread, uint64_t time_ns)
-{
-    thread->quiet = false;
-    if (thread->state != THREAD_BLOCKED || time_ns <= thread->look_ns)
-        return;
-    if (watch->polls) {
-        doubt(watch, thread, time_ns);
-    } else { /* One that was running before it was found has had no switch to say so. */
-        thread->unsure = true;
-        watched_switch(thread, watch->queue, THREAD_RUNNING, time_ns);
-    }
-}
-
-static void take_stranger(struct watch *watch, const struct record *record)
-{
-    const struct scope *scope = watch->scope;
-    if (!scope->children && !id_list_has(&scope->pids, record->pid))
-        return;
-    watch->begin_ns = watch->begin_ns ?: record->time_ns;
-    if (record->type == RECORD_FOUND)
-        add_thread(watch, record, scope->kind == SCOPE_LAUNCHED ? THREAD_RUNNING : THREAD_BLOCKED,
-                   watch->begun ? record->time_ns : watch->begin_ns);
-    else if (record->type == RECORD_FORK)
-        add_thread(watch, record, THREAD_RUNNABLE, record->time_ns);
-    else if (record->type == RECORD_NAME && record->name.exec)
-        adopt_leader(watch, record);
-    else if (record->type == RECORD_SWITCH && watch->lost_records && record->tid <= INT32_MAX)
-        add_thread(watch, record, record->switched.state, record->time_ns);
-}
-
-static void observe(void *context, const struct record *record)
-{
-    struct watch *watch = context;
-    if (watch->ended || record->type >= RECORD_LOOK ||
-        (watch->resting && (record->type == RECORD_SWITCH || record->type == RECORD_SAMPLE)))
-        return;
-    if (record->type == RECORD_LOSS) {
-        if (record->loss.cause == PB__LOSS_CAUSE__LOSS_CAUSE_RING)
-            doubt_all(watch, record);
-        return;
-    }
-    watch->bustle += record->type == RECORD_SAMPLE ? SAMPLE_BUSTLE
-                     : record->type == RECORD_FORK ? FORK_BUSTLE
-                                                   : 1;
-    struct watched *thread = map_pointer(&watch->threads, record->tid);
-    if (!thread) {
-        take_stranger(watch, record);
-    } else if (record->type == RECORD_SWITCH) {
-        take_switch(watch, thread, record);
-    } else if (record->type == RECORD_EXIT) {
-        remove_thread(watch, thread, record->time_ns);
-    } else if (record->type == RECORD_SAMPLE) {
-        take_sample(watch, thread, record->time_ns);
-    }
-}
 
 struct watch *watch_create(struct queue *queue, const struct scope *scope)
 {
@@ -211,7 +37,7 @@ struct watch *watch_create(struct queue *queue, const struct scope *scope)
     watch->long_waits = for_long_waits;
     watch->complete_ns = watch->priced_ns = watch->last_turn_ns = now_ns();
     pthread_mutex_init(&watch->turn, NULL);
-    queue_observe(queue, observe, watch);
+    queue_observe(queue, watch_observe, watch);
     return watch;
 }
 
@@ -221,20 +47,6 @@ void watch_be_frugal(struct watch *watch)
     watch->short_waits.price_ns = LOWEST_PRICE_NS * FRUGAL_FACTOR;
     watch->long_waits.price_ns *= FRUGAL_FACTOR;
     watch->long_waits.burst_ns *= 4;
-}
-
-void watch_destroy(struct watch *watch)
-{
-    VEC_FOREACH(thread, &watch->listed) {
-        if ((*thread)->gone)
-            free(*thread);
-    }
-    MAP_FOREACH(slot, &watch->threads)
-        free(slot->pointer);
-    map_deinit(&watch->threads);
-    VEC_DEINIT(&watch->listed);
-    VEC_DEINIT(&watch->chosen);
-    free(watch);
 }
 
 static void pay(struct allowance *allowance, uint64_t now)
@@ -293,7 +105,7 @@ static void take_look(struct watch *watch, struct watched *thread, const struct 
     uint64_t gap_ns = look->time_ns - MAX(thread->turn_ns, watch->complete_ns);
     thread->turn_ns = look->time_ns;
     if (look->verdict == LOOK_GONE && thread->unsure && watch->lost_records)
-        remove_thread(watch, thread, look->time_ns);
+        watch_remove(watch, thread, look->time_ns);
     else if (look->verdict == LOOK_RUNNING && !watched_is_seen(thread))
         watched_catch_up(thread, look->time_ns);
     if (look->verdict != LOOK_BLOCKED && look->verdict != LOOK_HIDDEN)
@@ -348,7 +160,7 @@ void watch_poll(struct watch *watch)
     uint64_t now = now_ns();
     MAP_FOREACH(slot, &watch->threads) {
         if (!watched_is_seen(slot->pointer))
-            doubt(watch, slot->pointer, now);
+            watch_doubt(watch, slot->pointer, now);
     }
     watch->polls = true;
     queue_close(watch->queue);
@@ -382,7 +194,7 @@ static void poll_threads(struct watch *watch)
         if (thread && watched_is_seen(thread)) {
             uint64_t now = now_ns();
             watch->short_ns += now - thread->look_ns < SHORT_WAIT_NS ? now - thread->look_ns : 0;
-            doubt(watch, thread, now);
+            watch_doubt(watch, thread, now);
         }
         queue_close(watch->queue);
     }
@@ -439,7 +251,7 @@ void watch_rest(struct watch *watch, bool resting)
     MAP_FOREACH(slot, &watch->threads) {
         struct watched *thread = slot->pointer;
         thread->since_ns = resting ? thread->since_ns : now;
-        doubt(watch, thread, now);
+        watch_doubt(watch, thread, now);
     }
     watch->resting = resting;
     watch->lost_records = true;
