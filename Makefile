@@ -38,7 +38,7 @@ say = $(if $(V),,@printf '  %-7s %s\n' $(1) $@;)
 # $(call objects,FLAVOUR,SOURCES)
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
 # $(call part_flags,SOURCE)
-part_flags = $(if $(findstring client/,$(1)),$(CLIENT_INCLUDES))
+part_flags = $(if $(findstring client/,$(1)),$(CLIENT_INCLUDES),$(call size_flags,$(1)))
 
 .PHONY: all install clean
 all: $(BUILD)/bin/sonde $(BUILD)/bin/sonde-agentd

@@ -7,6 +7,8 @@ UNLINKED := getaddrinfo freeaddrinfo getprotobynumber getservbyname
 UNLINKED += i386_disasm x86_64_disasm bpf_disasm riscv_disasm
 # libdw's back ends for processors whose files the unwinder never opens.
 UNLINKED += $(addsuffix _init,alpha arm bpf csky ia64 m68k ppc ppc64 riscv s390 sh sparc)
+# zlib's compressor, which libelf has for writing files.
+UNLINKED += deflate deflateInit_ deflateEnd
 # zstd's strategies for the levels above 3.
 UNLINKED += ZSTD_dedicatedDictSearch_lazy_loadDictionary ZSTD_insertAndFindFirstIndex \
 	ZSTD_row_update ZSTD_updateTree \
@@ -16,3 +18,7 @@ UNLINKED += ZSTD_dedicatedDictSearch_lazy_loadDictionary ZSTD_insertAndFindFirst
 				ZSTD_compressBlock_$(subst .,,$(strategy)$(mode)$(search)))))
 
 UNLINKED_FLAGS := $(foreach name,$(UNLINKED),-Wl,--wrap=$(name),--defsym=__wrap_$(name)=abort)
+
+# What runs once a session or once a batch is built for size, for the same reason.
+SELDOM_RUN := agentd/session agentd/daemon agentd/spool agentd/serve/check agentd/engine/events
+size_flags = $(if $(and $(filter -O2,$(CFLAGS)),$(filter $(SELDOM_RUN:=/%),$(1))),-Os)
