@@ -16,8 +16,8 @@ static const char usage[] =
     "       sonde-agentd --version\n"
     "\n"
     "WHAT is -p PID[,PID], --name PROGRAM, --cgroup PATH, -a or -- COMMAND...\n"
-    "OPTIONS are those of `sonde record`: -d, -F, --engine, --no-waits, --no-children, --kill,\n"
-    "--max-size, and for `stand`, --trigger.\n"
+    "OPTIONS are those of `sonde record`: -d, -F, --engine, --no-waits, --native, --no-children,\n"
+    "--kill, --max-size, and for `stand`, --trigger.\n"
     "\n"
     "For the client: serve DIRECTORY [--login-pid PID], verify SHA256 DIRECTORY, terminal "
     "COMMAND\n";

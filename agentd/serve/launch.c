@@ -157,7 +157,7 @@ static _Noreturn void become_command(const Pb__Launch *request, const struct end
 
 struct error *launch_prepare(struct launch *launch, const Pb__Launch *request,
                              struct channels *channels, const struct rlimit *files, pid_t login_pid,
-                             bool sampled)
+                             bool lists_code)
 {
     *launch = (struct launch){.gate = -1, .verdict = -1, .terminal = -1};
     if (!request->n_arguments || request->n_stdio != STDIO_COUNT)
@@ -165,7 +165,7 @@ struct error *launch_prepare(struct launch *launch, const Pb__Launch *request,
     AUTO(login_deinit) struct login login = {.directory = -1};
     if (login_pid)
         TRY(login_read(login_pid, &login));
-    if (sampled)
+    if (lists_code)
         sweeper_start(&launch->sweeper, login_pid);
     AUTO(ends_close) struct ends ends = {{-1, -1, -1}, -1};
     TRY(open_streams(launch, request, channels, &ends));

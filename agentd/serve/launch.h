@@ -19,11 +19,11 @@ struct launch {
 /*
  * Forks, so call it before any thread starts. `files` is the limit that the login had. Unless
  * `login_pid` is 0, the command gets that process's user, limits and environment. If it will be
- * `sampled`, any JIT in it is asked to list its code.
+ * `lists_code`, any JIT in it is asked to list its code.
  */
 MUST_USE struct error *launch_prepare(struct launch *launch, const Pb__Launch *request,
                                       struct channels *channels, const struct rlimit *files,
-                                      pid_t login_pid, bool sampled);
+                                      pid_t login_pid, bool lists_code);
 /* Lets it exec. On failure `*status` is 126 or 127 as in a shell, or 0 if it did not get that far.
  */
 MUST_USE struct error *launch_release(struct launch *launch, const Pb__Launch *request,

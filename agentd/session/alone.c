@@ -34,6 +34,7 @@ static const struct option options[] = {
     {"frequency", required_argument, NULL, 'F'},
     {"engine", required_argument, NULL, 'E'},
     {"no-waits", no_argument, NULL, 'W'},
+    {"native", no_argument, NULL, 'N'},
     {"kill", no_argument, NULL, 'k'},
     {"session", required_argument, NULL, 's'},
     {"max-size", required_argument, NULL, 'm'},
@@ -79,6 +80,7 @@ static void take_plain_option(struct request *request, int letter)
     start->system |= letter == 'a';
     start->no_children |= letter == 'C';
     start->no_waits |= letter == 'W';
+    start->native |= letter == 'N';
     start->kill |= letter == 'k';
     if (letter == 'n' || letter == 'c')
         *(letter == 'n' ? &start->name : &start->cgroup) = bytes_of(optarg);

@@ -58,7 +58,7 @@ static struct error *prepare_command(struct session *session, const Pb__Start *s
                                         (struct channel_hooks){session, course_advance, NULL});
     course_watch_child(session);
     TRY(launch_prepare(&session->launch, request, session->channels, &session->files,
-                       session->login, !start->count_only));
+                       session->login, !start->count_only && !start->native));
     setup->sweeper = &session->launch.sweeper;
     VEC_PUSH(&setup->plan.scope.pids, (uint32_t)session->launch.pid);
     return NULL;
@@ -93,6 +93,7 @@ static struct pipeline_setup plan_pipeline(struct session *session, const Pb__St
                  .frugal = start->keep_us && start->frequency <= FLIGHT_FREQUENCY,
                  .slow_syscalls = start->slow_syscalls},
         .waits = !start->no_waits,
+        .native = start->native,
         .snapshot = start->snapshot,
         .cpus = cpus,
         .directory = session->places.own,

@@ -13,7 +13,7 @@
 
 static struct {
     char *output, *frequency, *period, *engine;
-    gboolean no_waits, slow_syscalls, no_finalize, quiet;
+    gboolean no_waits, native, slow_syscalls, no_finalize, quiet;
 } given;
 
 static const GOptionEntry record_options[] = {
@@ -25,6 +25,7 @@ static const GOptionEntry record_options[] = {
                  "sample each event once in N (default: at a rate)"),
     OPTION_VALUE("engine", 0, &given.engine, "ENGINE", "auto, pmu, cpu-clock or ptrace"),
     OPTION_FLAG("no-waits", 0, &given.no_waits, "record only time on a CPU"),
+    OPTION_FLAG("native", 0, &given.native, "only native frames: profile an interpreter itself"),
     OPTION_FLAG(
         "slow-syscalls", 0, &given.slow_syscalls,
         "RHEL 6 and 7, as root: get the callers of system calls by slowing all on the host"),
@@ -47,6 +48,7 @@ static struct error *parse_sampling(Pb__Start *start)
     start->frequency = (uint32_t)frequency;
     start->slow_syscalls = given.slow_syscalls;
     start->no_waits = given.no_waits;
+    start->native = given.native;
     TRY(events_read(start));
     if (given.period && !start->n_events && !*start->analysis)
         return error_new(

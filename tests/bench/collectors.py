@@ -135,8 +135,9 @@ class Sonde(Collector):
 
     name = "Sonde"
 
-    def __init__(self):
+    def __init__(self, *options):
         super().__init__()
+        self.options = options
         self.client = driver.Sonde(self.directory)
         self.environment = self.client.environment
         metered = f'exec {shlex.join(self.outer.prefix)} sh -c "$SSH_ORIGINAL_COMMAND"'
@@ -149,7 +150,7 @@ class Sonde(Collector):
 
     def recorder(self):
         shutil.rmtree(self.output, ignore_errors=True)
-        options = ["--no-finalize", "-F", RATE, "-o", self.output]
+        options = ["--no-finalize", "-F", RATE, "-o", self.output, *self.options]
         return [self.client.program, "record", *self.server.arguments, *options]
 
     def measure(self, words):

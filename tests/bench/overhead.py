@@ -28,7 +28,7 @@ COLUMNS = [Sonde.name, Perf.name, Samply.name, COLD]
 MEMORY_LIMIT = 32e6 + 2e6 * max(0, os.cpu_count() - 2)
 
 
-def measure(command, options):
+def measure(command, options, sonde_options=()):
     """The runs of each collector, by its name."""
     runs = collections.defaultdict(list)
 
@@ -38,7 +38,9 @@ def measure(command, options):
             collector.examine(run)
 
     with contextlib.ExitStack() as stack:
-        paired = [stack.enter_context(kind()) for kind in (Sonde, Collector, Perf)]
+        paired = [
+            stack.enter_context(each) for each in (Sonde(*sonde_options), Collector(), Perf())
+        ]
         others = [stack.enter_context(Samply())] if Samply.program.exists() else []
         paired[0].examine(paired[0].record(command))
         for number in range(options.pairs):
@@ -49,7 +51,7 @@ def measure(command, options):
             for collector in order:
                 record(collector, collector.name, in_full)
             if in_full:
-                with Sonde() as cold:
+                with Sonde(*sonde_options) as cold:
                     record(cold, COLD, in_full)
     return runs
 
@@ -117,7 +119,7 @@ def run(options):
         program = PROGRAMS[name]
         print(f"Measuring {program.title}", file=sys.stderr)
         with machine.public_directory() as directory:
-            runs = measure(program.prepare(directory), options)
+            runs = measure(program.prepare(directory), options, program.options)
         alone = statistics.median(run.program_wall for run in runs[Collector.name])
         header = ["", *COLUMNS, "against the better peer", "target", "verdict"]
         rows = [*cost_rows(runs, program.whole_target), slowdown_row(runs)]

@@ -14,6 +14,7 @@ class Program:
     title: str
     prepare: typing.Callable  # takes an empty public directory, and returns the command
     whole_target: float = 0.999
+    options: tuple = ()  # for `sonde record`
 
 
 def compiler(directory):
@@ -45,7 +46,8 @@ def pinned_postgres(directory):
 
 PROGRAMS = {
     "compile": Program("C++ compile", compiler, whole_target=0.99),
-    "python": Program("CPython", python),
+    "python": Program("CPython, native frames as the peers have", python, options=("--native",)),
+    "python-frames": Program("CPython, with Python frames", python),
     "sqlite": Program("sqlite3", sqlite),
     "postgres": Program("PostgreSQL under pgbench", postgres),
     "pinned": Program("PostgreSQL under pgbench, on one CPU", pinned_postgres),

@@ -17,7 +17,7 @@ from tables import mean_and_margin, percent, print_table, verdict
 TARGET = 0.03
 
 
-def measure(command, directory, pairs):
+def measure(program, directory, pairs):
     """The slowdown in each round, and the summaries of the recordings."""
     sonde, meter = Sonde(directory), Meter(directory)
     command = [*meter.prefix, *map(str, command)]
@@ -26,7 +26,9 @@ def measure(command, directory, pairs):
         wall = {}
         for traced in (number % 2, 1 - number % 2):
             if traced:
-                result = sonde.record("--engine", "ptrace", "--", *command, deadline=600)
+                result = sonde.record(
+                    "--engine", "ptrace", *program.options, "--", *command, deadline=600
+                )
                 summaries.append(result.summary())
             else:
                 timed(command, cwd=directory, env=sonde.environment)
@@ -38,7 +40,7 @@ def measure(command, directory, pairs):
 def row(program, pairs):
     print(f"Measuring {program.title} under ptrace", file=sys.stderr)
     with machine.public_directory() as directory:
-        slowdowns, summaries = measure(program.prepare(directory), directory, pairs)
+        slowdowns, summaries = measure(program, directory, pairs)
     mean, margin = mean_and_margin(slowdowns)
     return [
         program.title,

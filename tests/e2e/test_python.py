@@ -276,3 +276,10 @@ def test_a_pytest_run_agrees_with_py_spy(sonde, conda, tmp_path):
     assert len(top) == 40
     for name, share in top:
         assert mine[name] == pytest.approx(share, abs=0.08), name
+
+
+def test_native_frames_alone_on_request(sonde):
+    script = "for number in range(3000000): number * number"
+    folded = sonde.record("--native", "--", DEBIAN, "-c", script).folded()
+    assert folded.share("_PyEval_EvalFrameDefault") > 0.5
+    assert not any(name.endswith("_[j]") for stack in folded for name in stack)

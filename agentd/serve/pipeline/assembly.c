@@ -101,6 +101,8 @@ static void prepare_stages(struct pipeline *pipeline)
         .tasks = &pipeline->tasks, .report = charge, .closed = retire, .context = pipeline};
     pipeline->runtimes = runtimes_create(&(struct runtimes_setup){
         &pipeline->tasks, &pipeline->setup.plan, pipeline->setup.sweeper, rename_frame});
+    if (pipeline->setup.native)
+        pipeline->tasks.observer = (struct tasks_observer){0};
     pipeline->tasks.lazy = scope->kind == SCOPE_SYSTEM;
     VEC_FOREACH(pid, &scope->pids) {
         tasks_add_root(&pipeline->tasks, *pid, scope->kind == SCOPE_LAUNCHED);

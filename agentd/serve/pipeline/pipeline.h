@@ -9,7 +9,7 @@
 
 struct pipeline_setup {
     struct engine_plan plan; /* less the queue and the notices */
-    bool waits, snapshot;
+    bool waits, snapshot, native;
     uint32_t cpus;
     int directory;
     int task_area;                 /* a launched command's, or -1 */
