@@ -8,7 +8,7 @@
 
 #include <stdio.h>
 
-#define BLOCK_BUFFER (48 * KIB)
+#define BLOCK_BUFFER (12 * KIB)
 
 struct block {
     FILE *out;

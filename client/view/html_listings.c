@@ -6,12 +6,14 @@
 #include "client/query/ranking.h"
 #include "client/view/html_document.h"
 
-/* A function is listed for its own weight, or else for its callees', while there is room. */
+/* A function is listed for its own weight or, if it has lines, for its callees'. */
 #define LEAST_SELF 0.005
 #define MOST_FOR_SELF 30
 #define LEAST_TOTAL 0.05
 #define MOST_LISTINGS 50
-#define MOST_INSTRUCTIONS 100000
+/* Of a longer function, only the instructions this near to a sampled one are kept. */
+#define LONGEST_WHOLE 400
+#define CONTEXT 16
 
 static json_object *append_array(json_object *list)
 {
@@ -43,14 +45,31 @@ static void put_lines(json_object *listing, const struct annotation *annotation)
     }
 }
 
-static void put_instructions(json_object *listing, const struct annotation *annotation, size_t room)
+/* For each instruction, whether it is worth its room. For free(). */
+static bool *choose_instructions(const struct annotation *annotation)
 {
+    size_t count = annotation->instructions.count;
+    bool *chosen = memset(xcalloc(count, sizeof(*chosen)), count <= LONGEST_WHOLE, count);
+    VEC_FOREACH(site, &annotation->sites) {
+        size_t at = site->instruction, first = at - MIN(at, CONTEXT);
+        if (at != NO_INSTRUCTION)
+            memset(chosen + first, true, MIN(at + CONTEXT + 1, count) - first);
+    }
+    return chosen;
+}
+
+/* One that is left out is null, so that the sites' indexes hold. */
+static void put_instructions(json_object *listing, const struct annotation *annotation)
+{
+    put(listing, "no_code", new_text(annotation->no_code ?: ""));
     json_object *instructions = put(listing, "instructions", json_object_new_array());
-    bool fits = annotation->instructions.count <= room;
-    put(listing, "no_code",
-        new_text(fits ? annotation->no_code ?: ""
-                      : "it is too long for the page; see sonde annotate"));
-    for (size_t i = 0; fits && i < annotation->instructions.count; i++) {
+    AUTO_FREE bool *chosen = choose_instructions(annotation);
+    const char *host = annotation->function;
+    for (size_t i = 0; i < annotation->instructions.count; i++) {
+        if (!chosen[i]) {
+            json_object_array_add(instructions, NULL);
+            continue;
+        }
         const struct annotated_instruction *each = &annotation->instructions.items[i];
         json_object *instruction = append_array(instructions);
         append_number(instruction, (int64_t)each->address);
@@ -58,8 +77,9 @@ static void put_instructions(json_object *listing, const struct annotation *anno
         json_object_array_add(instruction, new_text(each->target));
         append_number(instruction, each->own_line);
         append_number(instruction, each->line);
-        if (!g_str_equal(each->host, i ? each[-1].host : annotation->function))
+        if (!g_str_equal(each->host, host))
             json_object_array_add(instruction, new_text(each->host));
+        host = each->host;
     }
 }
 
@@ -113,7 +133,7 @@ static bool is_worth_listing(const struct ranked *row, const struct call_tree *t
     double whole = tree->calls.items[CALL_ROOT].total;
     return frame->module != NO_MODULE && frame->kind != FRAME_KERNEL && listed < MOST_LISTINGS &&
            ((row->self > LEAST_SELF * whole && listed < MOST_FOR_SELF) ||
-            row->total > LEAST_TOTAL * whole);
+            (row->total > LEAST_TOTAL * whole && frame->file));
 }
 
 void document_add_listings(struct document *document, const struct query *query,
@@ -126,7 +146,6 @@ void document_add_listings(struct document *document, const struct query *query,
     json_object *listings = put(document->facts, "listings", json_object_new_array());
     AUTO(ranking_deinit) struct ranking ranking = ranking_by_frame(tree);
     AUTO(map_deinit) struct map site_ids = {0};
-    size_t room = MOST_INSTRUCTIONS;
     VEC_FOREACH(row, &ranking.rows) {
         if (!is_worth_listing(row, tree, json_object_array_length(listings)))
             continue;
@@ -139,9 +158,8 @@ void document_add_listings(struct document *document, const struct query *query,
         json_object *listing = append_object(listings);
         put(listing, "frame", json_object_new_uint64(row->frame));
         put_lines(listing, &annotation);
-        put_instructions(listing, &annotation, room);
+        put_instructions(listing, &annotation);
         put_sites(listing, &annotation, &site_ids);
-        room -= annotation.instructions.count <= room ? annotation.instructions.count : 0;
     }
     annotator_destroy(annotator);
     if (site_ids.count)

@@ -22,7 +22,7 @@ import { Tree } from "./tree.js";
  * @property {number} frame
  * @property {{inlined: string, file: string, doubt: string}[]} passages
  * @property {[passage: number, number: number, text: string][]} lines
- * @property {Instruction[]} instructions
+ * @property {(Instruction | null)[]} instructions null for one that is far from any sample
  * @property {string} no_code why there are none
  * @property {[site: number, instruction: number, ...lines: number[]][]} sites
  *

@@ -79,7 +79,10 @@ function lineRows({ lines, passages }, { self }) {
  */
 function instructionRows({ instructions, lines, passages, no_code }) {
   if (no_code) return heading("doubt", no_code);
-  return instructions.flatMap(([address, text, target, , line, newHost], item) => {
+  return instructions.flatMap((instruction, item) => {
+    if (!instruction)
+      return heading("faint", instructions[item - 1] === null ? "" : "⋯ not sampled");
+    const [address, text, target, , line, newHost] = instruction;
     const words = () => {
       const [, mnemonic, operands] = /^(\S*)\s*(.*)/.exec(text) ?? [];
       const { inlined } = passages[lines[line][0]];
@@ -252,15 +255,16 @@ export class SourcePane {
   chooseLine(line, roomy) {
     const { instructions } = this.listing;
     const its = [...instructions.keys()].filter(
-      (at) => instructions[at][3] === line || instructions[at][4] === line,
+      (at) => instructions[at]?.[3] === line || instructions[at]?.[4] === line,
     );
     this.lines.mark([line], line, roomy);
-    this.code.mark(its, heaviestOf(its, this.weights.instructions.total), true);
+    const isKnown = this.listing.lines[line]?.[1] > 0;
+    this.code.mark(isKnown ? its : [], heaviestOf(its, this.weights.instructions.total), true);
   }
 
   /** @param {number} instruction */
   chooseInstruction(instruction) {
-    const [, , , ownLine, line] = this.listing.instructions[instruction];
+    const [, , , ownLine = 0, line = 0] = this.listing.instructions[instruction] ?? [];
     this.code.mark([instruction], instruction, false);
     this.lines.mark([ownLine, line], ownLine, true);
   }
