@@ -14,13 +14,14 @@ from meters import Meter, timed
 from programs import PROGRAMS
 from tables import mean_and_margin, percent, print_table, verdict
 
+TIMED = ["compile", "python", "sqlite", "postgres"]
 TARGET = 0.03
 
 
 def measure(program, directory, pairs):
     """The slowdown in each round, and the summaries of the recordings."""
     sonde, meter = Sonde(directory), Meter(directory)
-    command = [*meter.prefix, *map(str, command)]
+    command = [*meter.prefix, *map(str, program.prepare(directory))]
     slowdowns, summaries = [], []
     for number in range(pairs):
         wall = {}
@@ -54,5 +55,5 @@ def row(program, pairs):
 
 def run(options):
     header = ["", "samples a CPU second", "whole stacks", "agent CPU", "slowdown", "≤ 3%"]
-    rows = (row(PROGRAMS[name], options.pairs) for name in options.programs)
+    rows = (row(PROGRAMS[name], options.pairs) for name in options.programs if name in TIMED)
     print_table(f"The ptrace engine, {options.pairs} pairs", header, rows)
