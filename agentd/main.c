@@ -1,3 +1,4 @@
+#include "agentd/daemon/daemon.h"
 #include "agentd/session/alone.h"
 #include "agentd/session/relay.h"
 #include "agentd/session/terminal.h"
@@ -13,6 +14,8 @@ static const char usage[] =
     "Usage: sonde-agentd record -o RESULT [OPTIONS] WHAT  record here, with no client\n"
     "       sonde-agentd stand DIRECTORY --session NAME --keep-last DURATION [OPTIONS] WHAT\n"
     "                                                     keep a flight recording there\n"
+    "       sonde-agentd --daemon [--config FILE] [--check]\n"
+    "                                                     keep those that " DAEMON_CONFIG " names\n"
     "       sonde-agentd --version\n"
     "\n"
     "WHAT is -p PID[,PID], --name PROGRAM, --cgroup PATH, -a or -- COMMAND...\n"
@@ -32,6 +35,8 @@ int main(int argc, char **argv)
         return alone_main(NULL, argc - 1, argv + 1);
     if (argc > 2 && strcmp(command, "stand") == 0)
         return alone_main(argv[2], argc - 2, argv + 2);
+    if (strcmp(command, "--daemon") == 0)
+        return daemon_main(argv + 2);
     if (argc == 4 && strcmp(command, "verify") == 0)
         return verify_main(argv[2], argv[3]);
     if (argc > 2 && strcmp(command, "terminal") == 0)

@@ -30,6 +30,16 @@ static const char *read_decimal(const char *text, double *number)
     return any ? text : NULL;
 }
 
+struct error *parse_count(const char *option, const char *text, unsigned long most, uint32_t *count)
+{
+    char *end;
+    unsigned long number = strtoul(text, &end, 10);
+    if (*end || !number || number > most)
+        return error_new("%s: '%s' is not a whole number from 1 to %lu", option, text, most);
+    *count = (uint32_t)number;
+    return NULL;
+}
+
 struct error *parse_duration(const char *option, const char *text, uint64_t *ns)
 {
     static const struct {

@@ -7,6 +7,11 @@
 #include "common/error.h"
 #include "proto/wire.pb-c.h"
 
+#define HIGHEST_FREQUENCY 100000
+
+/* A whole number from 1 to `most`. */
+MUST_USE struct error *parse_count(const char *option, const char *text, unsigned long most,
+                                   uint32_t *count);
 /* Seconds (30, 1.5), or a number with us, ms, s, m or h; at most a year. 0 is allowed. */
 MUST_USE struct error *parse_duration(const char *option, const char *text, uint64_t *ns);
 

@@ -11,7 +11,6 @@
 
 #define STATUS_ERROR 2
 #define STATUS_LAUNCHER_ERROR 125
-#define HIGHEST_FREQUENCY 100000
 
 struct request {
     Pb__Start start;
@@ -42,17 +41,6 @@ static const struct option options[] = {
     {"trigger", required_argument, NULL, 't'},
     {NULL, 0, NULL, 0},
 };
-
-static struct error *parse_count(const char *option, const char *text, unsigned long most,
-                                 uint32_t *count)
-{
-    char *end;
-    unsigned long number = strtoul(text, &end, 10);
-    if (*end || !number || number > most)
-        return error_new("%s: '%s' is not a whole number from 1 to %lu", option, text, most);
-    *count = (uint32_t)number;
-    return NULL;
-}
 
 static struct error *parse_pids(struct request *request, char *list)
 {
@@ -153,7 +141,7 @@ int alone_main(const char *directory, int argc, char **argv)
     uint32_t status = 0;
     struct error *error = parse_options(&request, count, argv) ?: complete(&request, directory);
     if (!error)
-        error = directory ? session_stand(&request.start, directory)
+        error = directory ? session_stand(&request.start, directory, &(bool){false})
                           : session_record(&request.start, request.result, &status);
     if (!error)
         return (int)status;

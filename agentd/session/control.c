@@ -13,8 +13,10 @@ struct caller {
 
 struct error *control_obey(struct control *control, const Pb__Control *order)
 {
-    if (order->action == PB__ACTION__ACTION_STOP)
+    if (order->action == PB__ACTION__ACTION_STOP) {
+        control->dismissed = true;
         control->stop(control->context);
+    }
     if (order->action == PB__ACTION__ACTION_STOP || order->action == PB__ACTION__ACTION_LIST ||
         order->action == PB__ACTION__ACTION_FLUSH)
         return NULL;
@@ -115,8 +117,7 @@ static void on_caller(int listener, short what, void *context)
     bufferevent_enable(connection, EV_READ);
 }
 
-/* As the user would have typed it. */
-static char *subject_of(const Pb__Start *start)
+char *control_subject(const Pb__Start *start)
 {
     struct evbuffer *text = evbuffer_new();
     for (size_t i = 0; start->launch && i < start->launch->n_arguments; i++) {
@@ -140,7 +141,7 @@ static char *subject_of(const Pb__Start *start)
 struct error *control_listen(struct control *control, const Pb__Start *start)
 {
     control->start_ns = now_ns();
-    control->subject = subject_of(start);
+    control->subject = control_subject(start);
     if (start->snapshot || control->directory < 0)
         return NULL;
     AUTO_FREE char *name = *start->session ? xstrdup(start->session) : xasprintf("%d", getpid());

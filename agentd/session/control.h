@@ -21,6 +21,7 @@ struct control {
     char *name;                /* NULL if it could not listen */
     char *subject;
     bool ended, unlinked;
+    bool dismissed; /* it was told to stop */
     uint64_t start_ns, keep_us;
     struct event *listening, *resume;
 };
@@ -32,3 +33,6 @@ void control_begin(struct control *control, struct steering *steering, const Pb_
 MUST_USE struct error *control_obey(struct control *control, const Pb__Control *order);
 /* Gives up the name, and lets go of the instrumented programs. */
 void control_close(struct control *control);
+
+/* What is recorded, as the user would have typed it. For free(). */
+char *control_subject(const Pb__Start *start);

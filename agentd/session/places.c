@@ -10,7 +10,7 @@
 
 #define LOGIND_CONFIG "/etc/systemd/logind.conf"
 
-int places_open_private(const char *path)
+static int open_private(const char *path)
 {
     if (mkdir(path, 0700) < 0 && errno != EEXIST)
         return -1;
@@ -25,7 +25,7 @@ int places_open_private(const char *path)
 static int open_under(const char *parent)
 {
     AUTO_FREE char *path = xasprintf("%s/.sonde-%u", parent, geteuid());
-    return places_open_private(path);
+    return open_private(path);
 }
 
 static bool is_under(const char *path, const char *parent)
@@ -58,10 +58,22 @@ struct places places_for_agent(void)
     return places_beside(own, inside);
 }
 
+const char *places_standing_path(void)
+{
+    return getenv("SONDE_STANDING_DIRECTORY") ?: "/var/lib/sonde";
+}
+
+struct error *places_make_standing(const char *path, int *fd)
+{
+    *fd = open_private(path);
+    return *fd >= 0 ? NULL
+                    : error_advise(error_errno("cannot keep sessions in %s", path),
+                                   "it must be this user's own directory, with mode 700");
+}
+
 int places_open_standing(void)
 {
-    AUTO_CLOSE int fd =
-        open(getenv(STANDING_VARIABLE) ?: STANDING_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(places_standing_path(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct stat status;
     bool mine = fstat(fd, &status) == 0 && (status.st_uid == geteuid() || geteuid() == 0);
     return mine ? take_fd(&fd) : -1;

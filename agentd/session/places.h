@@ -1,11 +1,7 @@
 /* The directories that hold sessions, and what a logout does to them. */
 #pragma once
 
-#include "common/base.h"
-
-/* Where a daemon keeps its standing sessions. The variable overrides it. */
-#define STANDING_DIRECTORY "/var/lib/sonde"
-#define STANDING_VARIABLE "SONDE_STANDING_DIRECTORY"
+#include "common/error.h"
 
 /* Descriptors, or -1. */
 struct places {
@@ -17,10 +13,12 @@ struct places {
 struct places places_for_client(const char *directory);
 /* For an agent that runs by itself: where the bootstrap would look first. */
 struct places places_for_agent(void);
+/* Where the daemon keeps its standing sessions, and `sonde session` looks for them. */
+const char *places_standing_path(void);
 /* -1 unless this user may see the standing sessions. */
 int places_open_standing(void);
-/* Makes it if it is missing. -1, with errno, unless it is this user's and closed to all others. */
-int places_open_private(const char *path);
+/* Makes it if it is missing. It must be this user's, and closed to all others. */
+MUST_USE struct error *places_make_standing(const char *path, int *fd);
 
 /* NULL unless systemd-logind is set to end this process when its user logs out. */
 const char *places_logout_warning(void);

@@ -6,6 +6,8 @@
 #include "agentd/spool/reader.h"
 #include "common/clock.h"
 
+#include <sys/stat.h>
+
 #define LINK_BACKLOG (256 * KIB)
 #define CLIENT_DEADLINE_S 120
 #define HEARTBEAT_S 1
@@ -41,6 +43,16 @@ static void pump(struct retrieval *retrieval)
     }
 }
 
+/* A standing session may have been started again meanwhile, and have taken the name. */
+static bool still_has_name(const struct retrieval *retrieval)
+{
+    AUTO_CLOSE int named =
+        rendezvous_open_spool(retrieval->session.directory, retrieval->session.name);
+    struct stat now, fetched;
+    return fstat(named, &now) == 0 && fstat(retrieval->spool, &fetched) == 0 &&
+           now.st_ino == fetched.st_ino;
+}
+
 static void finish(struct retrieval *retrieval, bool stored)
 {
     const struct sighting *session = &retrieval->session;
@@ -51,7 +63,8 @@ static void finish(struct retrieval *retrieval, bool stored)
         footer.ongoing = session->alive;
         footer.cut_short = !session->alive || !retrieval->reader.header->keep_us;
     }
-    if (stored && retrieval->drained && !retrieval->keep && !session->alive)
+    if (stored && retrieval->drained && !retrieval->keep && !session->alive &&
+        still_has_name(retrieval))
         rendezvous_remove_spool(session->directory, session->name);
     wire_put(retrieval->output, MESSAGE(FOOTER, .footer = &footer));
     retrieval->closing = true;

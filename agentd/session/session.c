@@ -1,14 +1,13 @@
 #include "agentd/session/session.h"
 
+#include "agentd/session/previous.h"
 #include "agentd/session/relay.h"
-#include "agentd/session/rendezvous.h"
 #include "agentd/session/self.h"
 #include "agentd/session/state.h"
 
 #include <err.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 
 /* What it holds lasts until the process ends, which is the quickest way to release it. */
 static struct session *session_create(struct places places, int socket)
@@ -76,27 +75,17 @@ static void prepare_process(void)
     self_reserve_stdio();
 }
 
-/* Two generations at most, so that a session which keeps dying cannot fill the disk. */
-static void set_aside(int directory, const char *name)
-{
-    AUTO_FREE char *previous = xasprintf("%.55s.previous", name);
-    AUTO_FREE char *from = rendezvous_spool_name(name), *to = rendezvous_spool_name(previous);
-    if (rendezvous_is_alive(directory, name) || faccessat(directory, from, F_OK, 0) < 0)
-        return;
-    rendezvous_remove_spool(directory, previous);
-    renameat(directory, from, directory, to);
-}
-
-struct error *session_stand(const Pb__Start *start, const char *directory)
+struct error *session_stand(const Pb__Start *start, const char *directory, bool *dismissed)
 {
     prepare_process();
     TRY(wire_check_session_name(start->session));
-    int fd = places_open_private(directory);
-    if (fd < 0)
-        return error_advise(error_errno("cannot keep sessions in %s", directory),
-                            "it must be this user's own directory, with mode 700");
-    set_aside(fd, start->session);
-    return run_alone(session_create((struct places){fd, fd}, -1), start);
+    int fd = -1;
+    TRY(places_make_standing(directory, &fd));
+    previous_set_aside(fd, start->session);
+    struct session *session = session_create((struct places){fd, fd}, -1);
+    struct error *error = run_alone(session, start);
+    *dismissed = session->control.dismissed;
+    return error;
 }
 
 struct error *session_record(const Pb__Start *start, const char *result, uint32_t *status)

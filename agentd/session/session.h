@@ -18,10 +18,11 @@ int session_serve(int socket, int farewell, const char *directory, pid_t login);
 /*
  * A standing flight recording: a detached session with its socket and spool in `directory`, which
  * is made if it is missing. `start` has a name and a window. What an earlier session of that name
- * left there becomes NAME.previous. It ends at SIGTERM, at a trigger, or with the processes it
- * names. `sonde session` sees it if the directory is places.h's STANDING_DIRECTORY.
+ * left there is set aside. It ends at SIGTERM, at a trigger, with the processes it names, or at
+ * `sonde session stop`, which sets `*dismissed`.
  */
-MUST_USE struct error *session_stand(const Pb__Start *start, const char *directory);
+MUST_USE struct error *session_stand(const Pb__Start *start, const char *directory,
+                                     bool *dismissed);
 
 /*
  * Records into a new result, binaries included. A command has this process's standard streams.

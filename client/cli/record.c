@@ -8,7 +8,6 @@
 #include "client/cli/values.h"
 #include "client/cli/what.h"
 
-#define HIGHEST_FREQUENCY 100000
 #define LONGEST_PERIOD (UINT64_C(1) << 40)
 
 static struct {

@@ -8,7 +8,6 @@
 #include "client/store/temporary.h"
 #include "common/clock.h"
 
-#define HIGHEST_FREQUENCY 100000
 #define SHORTEST_NS (500 * NS_PER_MS)
 #define LONGEST_NS (600 * NS_PER_S)
 

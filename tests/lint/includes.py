@@ -22,6 +22,7 @@ STAGES = {
         "waits",
         "serve",
         "session",
+        "daemon",
         ".",
     ],
     "client": ["remote", "store", "symbols", "query", "view", "export", "cli", "."],
