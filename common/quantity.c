@@ -60,7 +60,7 @@ struct error *parse_duration(const char *option, const char *text, uint64_t *ns)
                      text);
 }
 
-static struct error *parse_size(const char *option, const char *text, uint64_t *bytes)
+struct error *parse_size(const char *option, const char *text, uint64_t *bytes)
 {
     static const char units[] = "kKmMgGtT";
     double number;

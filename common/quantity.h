@@ -15,6 +15,9 @@ MUST_USE struct error *parse_count(const char *option, const char *text, unsigne
 /* Seconds (30, 1.5), or a number with us, ms, s, m or h; at most a year. 0 is allowed. */
 MUST_USE struct error *parse_duration(const char *option, const char *text, uint64_t *ns);
 
+/* Bytes, or a number with K, M, G or T; from 64K. */
+MUST_USE struct error *parse_size(const char *option, const char *text, uint64_t *bytes);
+
 /* The values of the options that say how much a recording keeps. Each may be NULL. */
 struct keeping_words {
     char *keep_last, *max_size;

@@ -1,6 +1,7 @@
 #include "client/cli/command.h"
 #include "client/cli/console.h"
 #include "client/cli/values.h"
+#include "client/store/cache_limit.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -121,5 +122,6 @@ int main(int argc, char **argv)
         error = flush_output();
     int status = error ? invocation.failure : invocation.status;
     console_error(error);
+    console_error(cache_keep_limit());
     return status;
 }

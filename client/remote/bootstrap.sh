@@ -97,6 +97,8 @@ sonde_install() {
     [ -f "$agent" ] && sonde_intact "$agent" && return
     find "$directory" -type f \( -name 'agent-*' -mtime +6 -o -name 'part-*' -mtime +0 \) \
         -exec rm -f {} \; 2>/dev/null
+    # shellcheck disable=SC2012
+    (cd "$directory" && ls -t agent-* | sed 1,3d | xargs rm -f) 2>/dev/null </dev/null
     part=$directory/part-$token
     sonde_has_room && sonde_receive && mv -f "$part" "$agent" && return
     rm -f "$part"

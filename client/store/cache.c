@@ -1,5 +1,6 @@
 #include "client/store/cache.h"
 
+#include "client/store/cache_limit.h"
 #include "client/store/draft.h"
 #include "common/io.h"
 
@@ -105,6 +106,6 @@ void cache_keep(int directory, const struct digest *digest)
     AUTO_CLOSE int files = open_files();
     AUTO_CLOSE int present = cache_open_file(digest);
     AUTO_CLOSE int fd = open_regular(directory, name.text);
-    if (files >= 0 && fd >= 0 && present < 0)
-        (void)share(fd, directory, name.text, files);
+    if (files >= 0 && fd >= 0 && present < 0 && share(fd, directory, name.text, files))
+        cache_note_growth((uint64_t)MAX(lseek(fd, 0, SEEK_END), 0));
 }

@@ -1,6 +1,7 @@
 #include "client/symbols/table_cache.h"
 
 #include "client/store/cache.h"
+#include "client/store/cache_limit.h"
 #include "common/io.h"
 
 #include <fcntl.h>
@@ -143,6 +144,7 @@ void table_cache_store(struct table_cache *cache, uint32_t number, const struct 
     gather(&record, table, parts);
     record.checksum = checksum_of(parts);
     ssize_t size = (ssize_t)record_size(&record);
+    cache_note_growth((uint64_t)size);
     if (writev(cache->fd, parts, ARRAY_COUNT + 1) == size)
         map_put(&cache->places, number)->number = (uint64_t)(lseek(cache->fd, 0, SEEK_CUR) - size);
     else
