@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 bool write_all(int fd, const void *bytes, size_t size)
 {
@@ -44,4 +45,9 @@ int open_regular(int directory, const char *path)
     }
     errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
     return -1;
+}
+
+uint32_t shell_status(int raw)
+{
+    return (uint32_t)(WIFSIGNALED(raw) ? 128 + WTERMSIG(raw) : WEXITSTATUS(raw));
 }

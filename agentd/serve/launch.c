@@ -4,6 +4,7 @@
 #include "agentd/host/login.h"
 #include "agentd/runtime/jit/switches.h"
 #include "common/clock.h"
+#include "common/io.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,6 +26,7 @@ struct verdict {
 struct ends {
     int stdio[STDIO_COUNT];
     int terminal;
+    int ours[STDIO_COUNT]; /* the other ends of those that are pipes; the channels own them */
 };
 
 static void ends_close(struct ends *ends)
@@ -67,13 +69,14 @@ static struct error *open_terminal(struct launch *launch, const Pb__Launch *requ
     return NULL;
 }
 
-static struct error *open_pipe(unsigned channel, struct channels *channels, int *theirs)
+static struct error *open_pipe(unsigned channel, struct channels *channels, struct ends *ends)
 {
     int fds[2];
     if (pipe2(fds, O_CLOEXEC) < 0)
         return error_errno("cannot create a pipe");
     bool input = channel == STDIN_FILENO;
-    *theirs = fds[!input];
+    ends->stdio[channel] = fds[!input];
+    ends->ours[channel] = fds[input];
     fcntl(fds[input], F_SETFL, O_NONBLOCK);
     (input ? channels_receive_to : channels_send_from)(channels, channel, fds[input]);
     return NULL;
@@ -96,7 +99,7 @@ static struct error *open_streams(struct launch *launch, const Pb__Launch *reque
             ends->stdio[i] = duplicate(SHARED_STDIO_FD + (int)i);
             break;
         default:
-            TRY(open_pipe(i, channels, &ends->stdio[i]));
+            TRY(open_pipe(i, channels, ends));
         }
         if (ends->stdio[i] < 0)
             return error_errno("cannot set up the command's descriptor %u", i);
@@ -117,7 +120,8 @@ static void become_user(const struct login *login, int verdict_fd)
 
 static _Noreturn void become_command(const Pb__Launch *request, const struct ends *ends,
                                      const struct rlimit *files, const struct login *login,
-                                     bool switches, int gate, int verdict_fd)
+                                     const struct launch *launch, pid_t session, int gate,
+                                     int verdict_fd)
 {
     /* The agent's handlers must not run here, nor its ignoring of SIGPIPE be passed on. */
     static const int handled[] = {SIGPIPE, SIGCHLD, SIGTERM, SIGHUP, SIGINT};
@@ -143,11 +147,12 @@ static _Noreturn void become_command(const Pb__Launch *request, const struct end
         setenv("PWD", getcwd(NULL, 0) ?: directory, 1);
     for (size_t i = 0; i < request->n_environment; i++)
         putenv(bytes_to_string(request->environment[i]));
-    if (switches)
-        switches_set(arguments, getppid());
+    if (launch->sweeper.pid)
+        switches_set(arguments, session);
 
     char go;
     if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1 && verdict.in_exec) {
+        keeper_note_start(&launch->keeper);
         execvp(arguments[0], arguments);
         verdict.code = errno;
     }
@@ -167,17 +172,19 @@ struct error *launch_prepare(struct launch *launch, const Pb__Launch *request,
         TRY(login_read(login_pid, &login));
     if (lists_code)
         sweeper_start(&launch->sweeper, login_pid);
-    AUTO(ends_close) struct ends ends = {{-1, -1, -1}, -1};
+    AUTO(ends_close) struct ends ends = {{-1, -1, -1}, -1, {-1, -1, -1}};
     TRY(open_streams(launch, request, channels, &ends));
     int gate[2], verdict[2];
     if (pipe2(gate, O_CLOEXEC) < 0 || pipe2(verdict, O_CLOEXEC) < 0)
         return error_errno("cannot create a pipe");
-    pid_t pid = fork();
+    pid_t session = getpid();
+    pid_t pid =
+        *request->keeper ? keeper_fork(&launch->keeper, request->keeper, ends.ours) : fork();
     if (pid < 0)
         return error_errno("cannot start a process");
     if (pid == 0) {
         close(gate[1]);
-        become_command(request, &ends, files, &login, launch->sweeper.pid, gate[0], verdict[1]);
+        become_command(request, &ends, files, &login, launch, session, gate[0], verdict[1]);
     }
     close(gate[0]);
     close(verdict[1]);
@@ -197,6 +204,7 @@ struct error *launch_release(struct launch *launch, const Pb__Launch *request, u
     if (got != sizeof(verdict))
         return NULL;
 
+    keeper_dismiss(&launch->keeper);
     AUTO_FREE char *name =
         bytes_to_string(verdict.in_exec ? request->arguments[0] : request->directory);
     errno = verdict.code;
@@ -243,11 +251,17 @@ bool launch_reap(struct launch *launch, uint32_t *status, uint64_t *cpu_ns)
 {
     int raw;
     struct rusage usage;
-    if (launch->pid <= 0 || !has_exited(launch->pid) ||
-        wait4(launch->pid, &raw, WNOHANG, &usage) <= 0)
+    if (launch->pid <= 0)
         return false;
+    if (launch->keeper.pid) {
+        has_exited(launch->keeper.pid); /* for the orphans */
+        if (!keeper_reap(&launch->keeper, &raw, &usage))
+            return false;
+    } else if (!has_exited(launch->pid) || wait4(launch->pid, &raw, WNOHANG, &usage) <= 0) {
+        return false;
+    }
     launch->pid = 0;
-    *status = (uint32_t)(WIFSIGNALED(raw) ? 128 + WTERMSIG(raw) : WEXITSTATUS(raw));
+    *status = shell_status(raw);
     *cpu_ns = timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime);
     return true;
 }

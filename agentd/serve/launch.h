@@ -1,10 +1,11 @@
 /*
  * Runs the user's command, in a session of its own and with no shell in between. It is held before
- * its exec until the engine is ready, and is hung up on if the agent dies.
+ * its exec until the engine is ready, and is hung up on if its parent dies.
  */
 #pragma once
 
 #include "agentd/runtime/jit/sweeper.h"
+#include "agentd/serve/keeper.h"
 #include "common/channels.h"
 
 #include <sys/resource.h>
@@ -14,6 +15,7 @@ struct launch {
     int gate, verdict;
     int terminal; /* the master side, or -1 */
     struct sweeper sweeper;
+    struct keeper keeper; /* its parent in place of the session, if the request names one */
 };
 
 /*

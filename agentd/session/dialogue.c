@@ -128,6 +128,7 @@ static void finish(struct session *session)
     if (session->spool)
         spool_discard(TAKE(session->spool));
     control_close(&session->control);
+    keeper_dismiss(&session->launch.keeper);
     wire_put(session->output, MESSAGE(FOOTER, .footer = &footer));
     session->phase = PHASE_CLOSING;
 }
@@ -148,6 +149,10 @@ static struct error *take_request(struct session *session, const Pb__Message *me
         session->phase = PHASE_CLOSING;
         bufferevent_trigger(session->link, EV_WRITE, BEV_TRIG_DEFER_CALLBACKS);
         return errand_resume(&session->places, message->resume, &session->onward);
+    case PB__MESSAGE__KIND_REJOIN:
+        session->phase = PHASE_CLOSING;
+        bufferevent_trigger(session->link, EV_WRITE, BEV_TRIG_DEFER_CALLBACKS);
+        return keeper_connect(message->rejoin, &session->onward);
     default:
         return error_new("the client sent a message out of turn");
     }
@@ -175,8 +180,11 @@ static struct error *take_order(struct session *session, const Pb__Message *mess
     case PB__MESSAGE__KIND_RELEASE:
         archive_release(session->archive, message->release);
         return NULL;
-    case PB__MESSAGE__KIND_DATA:
     case PB__MESSAGE__KIND_CREDIT:
+        if (message->credit->closed)
+            keeper_close_output(&session->launch.keeper, message->credit->channel);
+        return channels_handle(session->channels, message);
+    case PB__MESSAGE__KIND_DATA:
         return channels_handle(session->channels, message);
     case PB__MESSAGE__KIND_SIGNAL:
         launch_signal(&session->launch, (int)message->signal);

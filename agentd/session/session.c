@@ -41,7 +41,8 @@ static void session_close(struct session *session)
     if (session->spool && !(session->detached && session->start_unix_ns))
         spool_discard(session->spool);
     control_close(&session->control);
-    launch_signal(&session->launch, SIGHUP);
+    if (!session->launch.keeper.pid)
+        launch_signal(&session->launch, SIGHUP);
     workload_deinit(&session->workload);
 }
 

@@ -2,6 +2,7 @@
 
 #include "client/cli/console.h"
 #include "client/cli/control.h"
+#include "client/cli/loop.h"
 #include "client/remote/stdio.h"
 #include "client/store/sequel.h"
 #include "common/clock.h"
@@ -44,7 +45,8 @@ static void on_begun(void *context, const Pb__Header *header, struct channels *c
     stdio_connect(&foreground->stdio, channels);
     /* What goes into a pipe can reach the terminal unseen. */
     struct stat status;
-    foreground->line_taken = fstat(STDOUT_FILENO, &status) == 0 && S_ISFIFO(status.st_mode);
+    foreground->line_taken = foreground->stdio.terminal < 0 ||
+                             (fstat(STDOUT_FILENO, &status) == 0 && S_ISFIFO(status.st_mode));
 }
 
 static void on_writing(void *context, unsigned channel, const uint8_t *bytes, size_t size)
@@ -133,22 +135,6 @@ static void on_signal(int number, short what, void *context)
     }
 }
 
-static void run_loop(struct foreground *foreground)
-{
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGWINCH};
-    struct event *events[COUNT_OF(numbers)];
-    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        events[i] = evsignal_new(foreground->base, numbers[i], on_signal, foreground);
-        struct sigaction before;
-        sigaction(numbers[i], NULL, &before);
-        if (numbers[i] != SIGHUP || before.sa_handler != SIG_IGN) /* as under nohup */
-            event_add(events[i], NULL);
-    }
-    event_base_dispatch(foreground->base);
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        event_free(events[i]);
-}
-
 static struct error *record(struct foreground *foreground, struct remote *remote, Pb__Start *start,
                             struct result *result)
 {
@@ -159,15 +145,19 @@ static struct error *record(struct foreground *foreground, struct remote *remote
         TRY(start->retrieve ? sequel_open(result, start->retrieve, &journal)
                             : result_add_stream(result, start->stream, &journal));
     if (start->launch) {
-        stdio_plan(&foreground->stdio, remote_shares_stdio(remote));
+        stdio_plan(&foreground->stdio, remote_shares_stdio(remote), !*start->launch->keeper);
         start->launch->n_stdio = COUNT_OF(foreground->stdio.modes);
         start->launch->stdio = foreground->stdio.modes;
         start->launch->terminal = &foreground->stdio.size;
     }
-    struct recorder_hooks hooks = {foreground, on_begun,   on_progress,
-                                   on_notice,  on_writing, on_ended};
+    struct recorder_hooks hooks = {.context = foreground,
+                                   .begun = on_begun,
+                                   .progress = on_progress,
+                                   .notice = on_notice,
+                                   .writing = on_writing,
+                                   .ended = on_ended};
     foreground->recorder = recorder_start(foreground->base, remote, result, journal, start, &hooks);
-    run_loop(foreground);
+    loop_run(foreground->base, on_signal, foreground);
     keys_deinit(&foreground->keys);
     stdio_restore(&foreground->stdio);
     console_progress_clear();
@@ -201,14 +191,8 @@ struct error *recording_run(const struct remote_options *target, Pb__Start *star
                             struct result *result, struct recording_outcome *outcome)
 {
     *outcome = (struct recording_outcome){0};
-    struct event_config *config = event_config_new();
-    event_config_require_features(config, EV_FEATURE_FDS); /* stdin may be a plain file */
-    event_config_set_flag(config, EVENT_BASE_FLAG_IGNORE_ENV);
-    struct foreground foreground = {.base = event_base_new_with_config(config),
-                                    .stdio.terminal = -1};
-    event_config_free(config);
-    if (!foreground.base)
-        return error_new("cannot create an event loop");
+    struct foreground foreground = {.stdio.terminal = -1};
+    TRY(loop_create(&foreground.base));
 
     struct remote *remote = NULL;
     struct error *error =
@@ -217,7 +201,7 @@ struct error *recording_run(const struct remote_options *target, Pb__Start *star
         error = record(&foreground, remote, start, result);
     if (foreground.recorder)
         *outcome = (struct recording_outcome){*recorder_state(foreground.recorder),
-                                              foreground.abandoned, foreground.stopping};
+                                              foreground.abandoned, true, foreground.stopping};
     recorder_destroy(foreground.recorder);
     remote_close(remote);
     event_base_free(foreground.base);

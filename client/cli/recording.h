@@ -6,6 +6,7 @@
 struct recording_outcome {
     struct recording state;
     bool abandoned;   /* the user would not wait for the end */
+    bool reached;     /* an agent was asked to start */
     bool interrupted; /* a signal asked for the end */
 };
 

@@ -67,7 +67,7 @@ struct error *repeat_run(uint32_t runs, const struct remote_options *target, Pb_
         }
         result_remove_stream(result, done);
         outcome->state.begun = true;
-        if (!outcome->state.exited)
+        if (!outcome->state.exited || outcome->state.headed)
             return error;
         /* The command could not be run, and its status says so. */
         console_error(error);

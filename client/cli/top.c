@@ -74,7 +74,7 @@ static struct error *run_top(struct invocation *invocation)
     recording_watch(monitor_tick, &monitor);
     struct error *error = recording_run(&target, &start, &temporary.result, &outcome);
     recording_watch(NULL, NULL);
-    if (error && !outcome.state.begun && outcome.state.exited)
+    if (error && !outcome.state.headed && outcome.state.exited)
         invocation->failure = (int)outcome.state.status;
     TRY(error);
     if (outcome.abandoned) {

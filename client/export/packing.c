@@ -1,6 +1,7 @@
 #include "client/export/packing.h"
 
 #include "client/export/extract.h"
+#include "client/store/failures.h"
 #include "client/store/pack.h"
 #include "client/store/temporary.h"
 #include "client/symbols/index.h"
@@ -130,9 +131,13 @@ static void list_text(FILE *listing, const struct profile *profile)
 static struct error *add_all(struct packing *packing, const struct result *staged)
 {
     const struct profile *profile = packing->profile;
-    uint64_t format = 0, streams = 0, index = 0, size, end_us = 0;
+    uint64_t format = 0, failures = 0, streams = 0, index = 0, size, end_us = 0;
     list_text(packing->listing, profile);
     TRY(add_member(packing, staged, "format", &format));
+    if (faccessat(staged->directory, FAILURES_MEMBER, F_OK, 0) == 0) {
+        TRY(add_member(packing, staged, FAILURES_MEMBER, &failures));
+        list_size(packing->listing, failures, "failures", "the hosts that failed, and why");
+    }
     for (size_t i = 0; i < profile->streams.count; i++) {
         AUTO_FREE char *name = xasprintf("streams/%zu", i);
         TRY(add_member(packing, profile->streams.items[i].result, name, &streams));
@@ -172,6 +177,10 @@ struct error *export_pack(const struct query *query, const struct pack_options *
     bool whole = can_copy_streams(query, options->binaries);
     TRY(whole ? index_write(&staging.result, query->names)
               : extract_write(query, options->binaries, &staging.result, &part));
+
+    __auto_type failures = &query->profile->failures;
+    if (failures->count && !query->filter->streams.count)
+        TRY(failures_write(&staging.result, failures->items, failures->count));
 
     AUTO(pack_writer_destroy) struct pack_writer *writer;
     TRY(pack_writer_create(options->fd, options->folder, &writer));

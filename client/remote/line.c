@@ -3,8 +3,12 @@
 #include "client/remote/bootstrap.h"
 #include "client/remote/ssh.h"
 #include "client/remote/terminal.h"
+#include "common/clock.h"
 
 #include <errno.h>
+
+#define FIRST_PAUSE_MS 100
+#define LONGEST_PAUSE_MS 1600
 
 static struct error *open_prefix(struct link *link, const char *prefix)
 {
@@ -16,7 +20,7 @@ static struct error *open_prefix(struct link *link, const char *prefix)
     return link_spawn(link, (const char *const *)words, 0);
 }
 
-static struct error *open_shell(struct line *line, const struct remote_options *options)
+struct error *line_open_shell(struct line *line, const struct remote_options *options)
 {
     if (options->target)
         return ssh_open_shell(options, &line->link, &line->pump);
@@ -34,6 +38,9 @@ static struct error *explain(struct error *error, const struct remote_options *o
                              options->via);
     else if (error->code == EPIPE && options->target)
         error = error_advise(error, "check that ssh can run a command there");
+    /* As ssh's first words, these mean that it was dropped before any login was tried. */
+    if (options->target && g_str_has_prefix(error->message, "kex_exchange_identification"))
+        error->code = EBUSY;
     if (options->target)
         return error_wrap(error, "cannot reach %s", options->target);
     return error_wrap(error, options->via ? "cannot reach the target through --via"
@@ -45,7 +52,7 @@ struct error *line_open(struct remote_options *options, struct line **line)
     terminal_begin_login(options->target ?: options->via ?: "");
     struct line *opened = NEW(struct line);
     link_init(&opened->link, options->timeout_s);
-    struct error *error = open_shell(opened, options)
+    struct error *error = line_open_shell(opened, options)
                               ?: bootstrap_run(&opened->link, options, &opened->uploaded_bytes);
     if (!error) {
         *line = opened;
@@ -57,6 +64,20 @@ struct error *line_open(struct remote_options *options, struct line **line)
     error_destroy(error);
     options->sudo_terminal = true;
     return line_open(options, line);
+}
+
+struct error *line_open_patiently(struct remote_options *options, struct line **line)
+{
+    uint64_t end_ns = now_ns() + options->timeout_s * NS_PER_S;
+    for (int pause_ms = FIRST_PAUSE_MS;; pause_ms = MIN(2 * pause_ms, LONGEST_PAUSE_MS)) {
+        struct error *error = line_open(options, line);
+        if (!error || error->code != EBUSY)
+            return error;
+        if (now_ns() >= end_ns)
+            return error_advise(error, "if it is busy, raise its MaxStartups or --connect-timeout");
+        error_destroy(error);
+        g_usleep((gulong)g_random_int_range(pause_ms / 2, pause_ms) * G_TIME_SPAN_MILLISECOND);
+    }
 }
 
 void line_close(struct line *line)

@@ -11,7 +11,11 @@ struct line {
     uint64_t uploaded_bytes;
 };
 
+/* Only as far as a shell that reads the link, which must be initialized. */
+MUST_USE struct error *line_open_shell(struct line *line, const struct remote_options *options);
 /* As remote_open(). It sets `sudo_terminal` in the options if that turns out to be needed. */
 MUST_USE struct error *line_open(struct remote_options *options, struct line **line);
+/* The same, but it keeps trying an sshd that is too busy to greet, for the options' time limit. */
+MUST_USE struct error *line_open_patiently(struct remote_options *options, struct line **line);
 /* It may wait for half a second. Accepts NULL. */
 void line_close(struct line *line);

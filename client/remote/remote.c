@@ -13,6 +13,7 @@ struct dial {
     struct line *line; /* the old one, and then the new */
     struct error *error;
     unsigned delay_ms;
+    bool first;
     int done;
     _Atomic bool abandoned;
 };
@@ -80,8 +81,11 @@ static void hand_to_loop(struct remote *remote, struct line *line)
     }
 }
 
-static struct line *take_from_loop(struct remote *remote)
+void remote_hang_up(struct remote *remote)
 {
+    if (!remote)
+        return;
+    remote_cancel(remote);
     if (remote->errors)
         event_free(TAKE(remote->errors));
     if (remote->stream) {
@@ -89,6 +93,11 @@ static struct line *take_from_loop(struct remote *remote)
         shutdown(bufferevent_getfd(remote->stream), SHUT_RDWR);
         bufferevent_free(TAKE(remote->stream));
     }
+}
+
+static struct line *take_from_loop(struct remote *remote)
+{
+    remote_hang_up(remote);
     return TAKE(remote->line);
 }
 
@@ -97,7 +106,7 @@ struct error *remote_open(struct event_base *base, const struct remote_options *
 {
     struct remote_options used = *options;
     struct line *line = NULL;
-    TRY(line_open(&used, &line));
+    TRY(line_open_patiently(&used, &line));
     *remote = NEW(struct remote);
     **remote = (struct remote){.base = base, .options = options_copy(&used)};
     hand_to_loop(*remote, line);
@@ -119,7 +128,7 @@ static void *run_dial(void *context)
     line_close(TAKE(dial->line));
     g_usleep(dial->delay_ms * (gulong)G_TIME_SPAN_MILLISECOND);
     if (!dial->abandoned)
-        dial->error = line_open(&dial->options, &dial->line);
+        dial->error = (dial->first ? line_open_patiently : line_open)(&dial->options, &dial->line);
     eventfd_write(dial->done, 1);
     g_atomic_rc_box_release_full(dial, dial_deinit);
     return NULL;
@@ -148,20 +157,39 @@ static PRINTF_LIKE(1) void say_nothing(const char *format, ...)
 {
 }
 
-void remote_reopen(struct remote *remote, unsigned delay_ms, remote_reopened_fn *reopened,
-                   void *context)
+static void start_dial(struct remote *remote, struct dial *dial, remote_reopened_fn *reopened,
+                       void *context)
 {
-    struct dial *dial = remote->dial = g_atomic_rc_box_new0(struct dial);
-    dial->options = options_copy(&remote->options);
-    dial->options.notice = say_nothing; /* it has all been said */
     dial->line = take_from_loop(remote);
-    dial->delay_ms = delay_ms;
+    dial->options = options_copy(&remote->options);
+    if (!dial->first)
+        dial->options.notice = say_nothing; /* it has all been said */
     dial->done = eventfd(0, EFD_CLOEXEC);
+    remote->dial = dial;
     remote->reopened = reopened;
     remote->context = context;
     remote->dialled = event_new(remote->base, dial->done, EV_READ, on_dialled, remote);
     event_add(remote->dialled, NULL);
     g_thread_unref(g_thread_new("dial", run_dial, g_atomic_rc_box_acquire(dial)));
+}
+
+void remote_reopen(struct remote *remote, unsigned delay_ms, remote_reopened_fn *reopened,
+                   void *context)
+{
+    struct dial *dial = g_atomic_rc_box_new0(struct dial);
+    dial->delay_ms = delay_ms;
+    start_dial(remote, dial, reopened, context);
+}
+
+struct remote *remote_dial(struct event_base *base, const struct remote_options *options,
+                           remote_reopened_fn *opened, void *context)
+{
+    struct remote *remote = NEW(struct remote);
+    *remote = (struct remote){.base = base, .options = options_copy(options)};
+    struct dial *dial = g_atomic_rc_box_new0(struct dial);
+    dial->first = true;
+    start_dial(remote, dial, opened, context);
+    return remote;
 }
 
 struct bufferevent *remote_stream(struct remote *remote)
@@ -190,7 +218,6 @@ void remote_close(struct remote *remote)
 {
     if (!remote)
         return;
-    remote_cancel(remote);
     line_close(take_from_loop(remote));
     options_deinit(&remote->options);
     free(remote);

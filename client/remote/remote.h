@@ -18,6 +18,7 @@ struct remote_options {
     char *agent_path;
     char *sudo_user;    /* whom the agent runs as; NULL: the login user */
     bool sudo_terminal; /* sudo there has asked for a terminal; remote_open() finds that out */
+    bool needs_status;  /* the link must be a child process, which ends as the shell does */
     unsigned timeout_s; /* for each step of getting there */
     void (*notice)(const char *format, ...) PRINTF_LIKE(1);
 };
@@ -41,7 +42,10 @@ typedef void remote_reopened_fn(void *context, struct error *error);
  */
 void remote_reopen(struct remote *remote, unsigned delay_ms, remote_reopened_fn *reopened,
                    void *context);
-/* If that is under way, nothing will come of it. */
+/* As remote_open(), but on a thread. The remote has no stream until `opened` is called. */
+struct remote *remote_dial(struct event_base *base, const struct remote_options *options,
+                           remote_reopened_fn *opened, void *context);
+/* If either is under way, nothing will come of it. */
 void remote_cancel(struct remote *remote);
 
 /* Belongs to the remote. It reports BEV_EVENT_EOF or BEV_EVENT_ERROR when the link ends. */
@@ -52,5 +56,7 @@ bool remote_shares_stdio(const struct remote *remote);
 uint64_t remote_uploaded_bytes(const struct remote *remote);
 /* The last things that the far side wrote to stderr, as one line; "" if none. */
 const char *remote_last_words(struct remote *remote);
+/* Ends the stream, and leaves all waiting to remote_close(). Accepts NULL. */
+void remote_hang_up(struct remote *remote);
 /* Does not wait for a dead link. Accepts NULL. */
 void remote_close(struct remote *remote);

@@ -115,8 +115,12 @@ static struct error *handshake(struct attempt *attempt)
                          "this host to the SSH configuration");
     if (!configured || strstr(cause, "no match for method"))
         attempt->obstacle = "the algorithms that are allowed";
-    return error_new("no SSH handshake with %s: %s; check that sshd listens there",
-                     attempt->keys->name, g_str_has_prefix(cause, "Timeout") ? "timed out" : cause);
+    bool timed_out = g_str_has_prefix(cause, "Timeout");
+    struct error *error = error_new("no SSH handshake with %s: %s; check that sshd listens there",
+                                    attempt->keys->name, timed_out ? "timed out" : cause);
+    if (configured && !timed_out && !ssh_get_serverbanner(attempt->session))
+        error->code = EBUSY; /* as past its MaxStartups */
+    return error;
 }
 
 /* A server may refuse any of them, as it may with ssh. */
@@ -198,7 +202,7 @@ struct error *ssh_open_shell(const struct remote_options *options, struct link *
         .keys = &keys,
         .connect_s = connect_s ?: options->timeout_s,
         .socket = -1,
-        .obstacle = settings.obstacle ?: keys.obstacle,
+        .obstacle = options->needs_status ? "the need for an exit status" : settings.obstacle ?: keys.obstacle,
     };
     if (!attempt.obstacle) {
         struct error *error = open_with_libssh(&attempt, link, pump);

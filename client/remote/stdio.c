@@ -21,11 +21,12 @@ bool stdio_measure(struct stdio_plan *plan)
     return true;
 }
 
-void stdio_plan(struct stdio_plan *plan, bool shared)
+void stdio_plan(struct stdio_plan *plan, bool shared, bool with_terminal)
 {
     *plan = (struct stdio_plan){.size = PB__TERMINAL_SIZE__INIT, .terminal = -1};
     for (int fd = STDERR_FILENO; fd >= STDIN_FILENO; fd--) {
-        if (isatty(fd) && (plan->terminal < 0 || same_destination(fd, plan->terminal))) {
+        if (with_terminal && isatty(fd) &&
+            (plan->terminal < 0 || same_destination(fd, plan->terminal))) {
             plan->modes[fd] = PB__STDIO__STDIO_TERMINAL;
             plan->terminal = plan->terminal < 0 ? fd : plan->terminal;
         } else if (shared) {

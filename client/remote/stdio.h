@@ -18,7 +18,7 @@ struct stdio_plan {
 };
 
 /* `shared`: the agent already has this process's descriptors. */
-void stdio_plan(struct stdio_plan *plan, bool shared);
+void stdio_plan(struct stdio_plan *plan, bool shared, bool with_terminal);
 /* Reads the terminal's size again. False if there is no terminal. */
 bool stdio_measure(struct stdio_plan *plan);
 /* Starts relaying. Keys then pass to the command unprocessed, but for Ctrl-C. */

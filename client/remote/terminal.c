@@ -9,9 +9,16 @@
 
 #define LONGEST_ANSWER 4096
 
+static bool forgone;
+
+void terminal_forgo(void)
+{
+    forgone = true;
+}
+
 static int open_terminal(void)
 {
-    return open("/dev/tty", O_RDWR | O_CLOEXEC);
+    return forgone ? -1 : open("/dev/tty", O_RDWR | O_CLOEXEC);
 }
 
 bool terminal_available(void)

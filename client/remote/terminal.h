@@ -5,6 +5,8 @@
 
 /* False with no terminal, and in a background job. Nothing may prompt then. */
 bool terminal_available(void);
+/* From now on there is none. Call it before any thread starts. */
+void terminal_forgo(void);
 /* The answer, for answer_free(); NULL at the end of input. The question is made safe to show. */
 char *terminal_ask(const char *question, bool echo);
 /* This thread is about to log in there. The text must last until it has. */

@@ -13,9 +13,15 @@
 #define WINDOW_LARGEST (2 * MIB)
 /* How much longer than the quickest answer a request may take, which a batch may then wait too. */
 #define QUEUEING_NS (100 * NS_PER_MS)
+#define STALL_NS (5 * NS_PER_S)
+
+struct fetch_claims {
+    GHashTable *owners; /* fetchers, by the identity of a file that is queued or under way */
+};
 
 struct transfer {
     uint32_t number;
+    char *identity;
     struct digest digest;
     const struct transfer *serves;
     uint64_t size, asked, received;
@@ -34,8 +40,8 @@ struct fetcher {
     struct result *result;
     struct evbuffer *link;
     GHashTable *known;  /* every transfer, by its number */
-    GHashTable *coming; /* the identities of those that are queued or under way */
-    GQueue binaries, debug_files, requests;
+    GHashTable *owners; /* as in struct fetch_claims */
+    GQueue binaries, debug_files, waiting, requests;
     size_t window, in_flight;
     uint64_t quickest_ns;
     struct fetch_totals totals;
@@ -47,17 +53,42 @@ static void transfer_destroy(void *pointer)
     struct transfer *transfer = pointer;
     if (transfer->incoming)
         incoming_destroy(transfer->incoming);
+    g_free(transfer->identity);
     free(transfer);
 }
 
-struct fetcher *fetcher_create(struct result *result, struct evbuffer *link)
+static GHashTable *new_owners(void)
+{
+    return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+}
+
+struct fetch_claims *fetch_claims_create(void)
+{
+    struct fetch_claims *claims = NEW(struct fetch_claims);
+    claims->owners = new_owners();
+    return claims;
+}
+
+void fetch_claims_destroy(struct fetch_claims *claims)
+{
+    g_hash_table_unref(claims->owners);
+    free(claims);
+}
+
+static gboolean is_owned_by(void *identity, void *owner, void *fetcher)
+{
+    return owner == fetcher;
+}
+
+struct fetcher *fetcher_create(struct result *result, struct evbuffer *link,
+                               struct fetch_claims *claims)
 {
     struct fetcher *fetcher = NEW(struct fetcher);
     *fetcher = (struct fetcher){
         .result = result,
         .link = link,
         .known = g_hash_table_new_full(NULL, NULL, NULL, transfer_destroy),
-        .coming = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .owners = claims ? g_hash_table_ref(claims->owners) : new_owners(),
         .window = WINDOW_FIRST,
         .quickest_ns = UINT64_MAX,
     };
@@ -72,7 +103,9 @@ void fetcher_destroy(struct fetcher *fetcher)
     g_queue_clear(&fetcher->debug_files);
     g_queue_clear_full(&fetcher->requests, free);
     g_hash_table_destroy(fetcher->known);
-    g_hash_table_destroy(fetcher->coming);
+    g_queue_clear(&fetcher->waiting);
+    g_hash_table_foreach_remove(fetcher->owners, is_owned_by, fetcher);
+    g_hash_table_unref(fetcher->owners);
     ZSTD_freeDCtx(fetcher->zstd);
     free(fetcher);
 }
@@ -82,10 +115,12 @@ static const struct digest *served(const struct transfer *transfer)
     return transfer->serves ? &transfer->serves->digest : NULL;
 }
 
+/* With the size, so that a host which lies about that holds up no other. */
 static char *identity(const struct transfer *transfer)
 {
-    return g_strconcat(digest_hex(&transfer->digest).text,
-                       transfer->serves ? digest_hex(served(transfer)).text : "", NULL);
+    return g_strdup_printf("%s%s %" G_GUINT64_FORMAT, digest_hex(&transfer->digest).text,
+                           transfer->serves ? digest_hex(served(transfer)).text : "",
+                           transfer->size);
 }
 
 static void release(struct fetcher *fetcher, uint32_t number)
@@ -133,6 +168,42 @@ static void ask(struct fetcher *fetcher)
     }
 }
 
+static bool is_coming(const struct fetcher *fetcher, const struct transfer *transfer)
+{
+    struct fetcher *owner = g_hash_table_lookup(fetcher->owners, transfer->identity);
+    const struct request *oldest = owner ? g_queue_peek_head(&owner->requests) : NULL;
+    return owner == fetcher || (oldest && now_ns() - oldest->sent_ns < STALL_NS);
+}
+
+/* Waits for it, finds that it is here, or asks for it. */
+static struct error *place(struct fetcher *fetcher, struct transfer *transfer)
+{
+    if (is_coming(fetcher, transfer)) {
+        g_queue_push_tail(&fetcher->waiting, transfer);
+        return NULL;
+    }
+    bool cached;
+    TRY(result_link_cached(fetcher->result, &transfer->digest, served(transfer), &cached));
+    AUTO_CLOSE int archived =
+        cached ? -1 : result_open_file(fetcher->result, &transfer->digest, served(transfer));
+    if (cached || archived >= 0 || !transfer->size) {
+        release(fetcher, transfer->number);
+        return NULL;
+    }
+    g_hash_table_insert(fetcher->owners, g_strdup(transfer->identity), fetcher);
+    fetcher->totals.wanted += transfer->size;
+    g_queue_push_tail(transfer->serves ? &fetcher->debug_files : &fetcher->binaries, transfer);
+    ask(fetcher);
+    return NULL;
+}
+
+struct error *fetcher_review(struct fetcher *fetcher)
+{
+    for (unsigned left = fetcher->waiting.length; left; left--)
+        TRY(place(fetcher, g_queue_pop_head(&fetcher->waiting)));
+    return NULL;
+}
+
 struct error *fetcher_offer(struct fetcher *fetcher, const Pb__File *file)
 {
     void *key = GUINT_TO_POINTER(file->number);
@@ -148,21 +219,9 @@ struct error *fetcher_offer(struct fetcher *fetcher, const Pb__File *file)
     struct transfer *transfer = NEW(struct transfer);
     *transfer = (struct transfer){.number = file->number, .serves = serves, .size = file->size};
     memcpy(transfer->digest.bytes, file->sha256.data, DIGEST_SIZE);
+    transfer->identity = identity(transfer);
     g_hash_table_insert(fetcher->known, key, transfer);
-
-    bool cached;
-    TRY(result_link_cached(fetcher->result, &transfer->digest, served(transfer), &cached));
-    AUTO_CLOSE int archived =
-        cached ? -1 : result_open_file(fetcher->result, &transfer->digest, served(transfer));
-    if (cached || archived >= 0 || !transfer->size ||
-        !g_hash_table_add(fetcher->coming, identity(transfer))) {
-        release(fetcher, file->number);
-        return NULL;
-    }
-    fetcher->totals.wanted += transfer->size;
-    g_queue_push_tail(serves ? &fetcher->debug_files : &fetcher->binaries, transfer);
-    ask(fetcher);
-    return NULL;
+    return place(fetcher, transfer);
 }
 
 static void adjust_window(struct fetcher *fetcher, const struct request *request)
@@ -209,11 +268,9 @@ static struct error *complete(struct fetcher *fetcher, struct transfer *transfer
         TRY(incoming_commit(transfer->incoming, &transfer->digest, served(transfer), &matched));
     if (transfer->incoming)
         incoming_destroy(TAKE(transfer->incoming));
-    if (!matched) {
-        g_autofree char *key = identity(transfer);
-        g_hash_table_remove(fetcher->coming, key);
-        fetcher->totals.failed++;
-    }
+    if (g_hash_table_lookup(fetcher->owners, transfer->identity) == fetcher)
+        g_hash_table_remove(fetcher->owners, transfer->identity);
+    fetcher->totals.failed += !matched;
     release(fetcher, transfer->number);
     return NULL;
 }
@@ -238,7 +295,7 @@ struct error *fetcher_take(struct fetcher *fetcher, const Pb__Chunk *chunk)
 
 bool fetcher_is_busy(const struct fetcher *fetcher)
 {
-    return fetcher->requests.length;
+    return fetcher->requests.length || fetcher->waiting.length;
 }
 
 const struct fetch_totals *fetcher_totals(const struct fetcher *fetcher)

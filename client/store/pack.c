@@ -19,7 +19,7 @@
 
 /* The part in the group is where it goes. Any folder before that is the result's own name. */
 #define MEMBER_PATTERN                                                                             \
-    "^(?:\\./)?(?:[^/]+/)?(format|index|streams/[0-9]{1,4}|(?:files|debug/[0-9a-f]{64})/"          \
+    "^(?:\\./)?(?:[^/]+/)?(format|index|failures|streams/[0-9]{1,4}|(?:files|debug/[0-9a-f]{64})/" \
     "[0-9a-f]{64})\\z"
 
 static struct error *check_limits(uint64_t members, uint64_t expanded, uint64_t packed)

@@ -2,6 +2,7 @@
 
 #include "client/store/cpu_time.h"
 #include "client/store/event_totals.h"
+#include "client/store/failures.h"
 #include "client/store/gaps.h"
 #include "client/store/readings.h"
 #include "client/store/salvage.h"
@@ -283,6 +284,7 @@ static struct error *read_stream(struct tables *tables, const struct result *res
 static struct error *read_result(struct tables *tables, const struct result *result)
 {
     g_tree_remove_all(tables->modules);
+    failures_read(tables, result);
     for (uint32_t number = 0;; number++) {
         AUTO_FREE char *name = xasprintf("streams/%u", number);
         AUTO_CLOSE int fd = result_open_member(result, name);
@@ -347,6 +349,7 @@ void profile_deinit(struct profile *profile)
     VEC_FOREACH(metric, &profile->metrics)
         VEC_DEINIT(&metric->samples);
     VEC_DEINIT(&profile->streams);
+    VEC_DEINIT(&profile->failures);
     VEC_DEINIT(&profile->modules);
     VEC_DEINIT(&profile->locations);
     VEC_DEINIT(&profile->nodes);

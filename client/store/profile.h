@@ -196,8 +196,14 @@ struct stream {
     Pb__Snapshot *snapshot;                 /* or NULL */
 };
 
+/* A host of `record --hosts`. It has a stream too if it failed midway. */
+struct host_failure {
+    const char *host, *reason;
+};
+
 struct profile {
     VEC(struct stream) streams;
+    VEC(struct host_failure) failures;
     VEC(struct module) modules;
     VEC(struct location) locations;
     VEC(struct node) nodes;

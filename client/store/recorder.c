@@ -29,7 +29,7 @@ struct recorder {
     struct recording state;
     /* Why nothing more can be stored. A launched command is still seen to its end. */
     struct error *store_error;
-    bool headed, drained, finishing;
+    bool drained, finishing;
 };
 
 static void send_message(struct recorder *recorder, const Pb__Message *message)
@@ -48,7 +48,6 @@ static void end(struct recorder *recorder, struct error *error)
     if (recorder->store_error) {
         error_destroy(error);
         error = TAKE(recorder->store_error);
-        recorder->state.exited &= recorder->state.begun; /* or its status would pass for Sonde's */
     }
     conversation_end(recorder->conversation);
     recorder->hooks.ended(recorder->hooks.context, error);
@@ -117,13 +116,17 @@ static void offer_file(void *context, const Pb__File *file)
 static void take_header(struct recorder *recorder, Pb__Header *header)
 {
     const Pb__Start *start = recorder->start;
+    Pb__Header amended = *header; /* the original is the decoder's */
+    if (recorder->hooks.header)
+        note_store_error(recorder, recorder->hooks.header(recorder->hooks.context, &amended,
+                                                          &recorder->journal));
     if (start->retrieve && start->retrieve->start_unix_ns) {
         note_store_error(recorder, sequel_begin(recorder->journal, offer_file, recorder));
         recorder->totals.stream_bytes += (uint64_t)MAX(lseek(recorder->journal, 0, SEEK_END), 0);
     } else {
-        append(recorder, ENTRY(HEADER, .header = header));
+        append(recorder, ENTRY(HEADER, .header = &amended));
     }
-    recorder->headed = recorder->state.sampling = true;
+    recorder->state.headed = recorder->state.sampling = true;
     recorder->state.begun = !recorder->store_error;
     g_strlcpy(recorder->state.session, header->session, sizeof(recorder->state.session));
     for (size_t i = 0; i < header->n_notices && !start->retrieve; i++)
@@ -221,7 +224,7 @@ static uint64_t *counter_for(struct recorder *recorder, const Pb__Message *messa
 
 static struct error *take_failure(struct recorder *recorder, const Pb__Failure *failure)
 {
-    if (recorder->headed) /* the status of a command that has run stands */
+    if (recorder->state.headed) /* the status of a command that has run stands */
         return error_new("%s", failure->message);
     recorder->state.exited = failure->status == 126 || failure->status == 127;
     recorder->state.status = failure->status;
@@ -247,7 +250,7 @@ static struct error *handle(struct recorder *recorder, const Pb__Message *messag
 {
     if (message->kind_case == PB__MESSAGE__KIND_FAILURE)
         return take_failure(recorder, message->failure);
-    bool started = recorder->headed;
+    bool started = recorder->state.headed;
     if (!started && !recorder->looked_up && message->kind_case == PB__MESSAGE__KIND_LOOKUP)
         return answer_lookup(recorder, message->lookup);
     if (message->kind_case == PB__MESSAGE__KIND_SURVEY && recorder->start->check &&
@@ -307,13 +310,21 @@ static struct error *on_message(void *context, const Pb__Message *message, size_
     return handle(recorder, message);
 }
 
+static void show_progress(struct recorder *recorder)
+{
+    if (recorder->hooks.progress)
+        recorder->hooks.progress(recorder->hooks.context, &recorder->state);
+}
+
 static void on_lull(void *context)
 {
     struct recorder *recorder = context;
+    if (!recorder->store_error)
+        note_store_error(recorder, fetcher_review(recorder->fetcher));
     recorder->state.files = *fetcher_totals(recorder->fetcher);
     finish_if_done(recorder);
     if (recorder->state.begun)
-        recorder->hooks.progress(recorder->hooks.context, &recorder->state);
+        show_progress(recorder);
 }
 
 static void on_lost(void *context, const char *cause)
@@ -323,7 +334,7 @@ static void on_lost(void *context, const char *cause)
     g_autofree char *notice = g_strdup_printf("%s; reconnecting for up to %.0f s", cause,
                                               (double)recorder->start->linger_us / 1e6);
     recorder->hooks.notice(recorder->hooks.context, notice);
-    recorder->hooks.progress(recorder->hooks.context, &recorder->state);
+    show_progress(recorder);
 }
 
 static void on_back(void *context)
@@ -349,7 +360,8 @@ static void on_over(void *context, struct error *error, bool link_ended)
 static void on_writing(void *context, unsigned channel, const uint8_t *bytes, size_t size)
 {
     const struct recorder_hooks *hooks = &((struct recorder *)context)->hooks;
-    hooks->writing(hooks->context, channel, bytes, size);
+    if (hooks->writing)
+        hooks->writing(hooks->context, channel, bytes, size);
 }
 
 struct recorder *recorder_start(struct event_base *base, struct remote *remote,
@@ -368,7 +380,7 @@ struct recorder *recorder_start(struct event_base *base, struct remote *remote,
     struct conversation *conversation = recorder->conversation = conversation_start(
         base, remote,
         &(struct conversation_hooks){recorder, on_message, on_lull, on_lost, on_back, on_over});
-    recorder->fetcher = fetcher_create(result, conversation_link(conversation));
+    recorder->fetcher = fetcher_create(result, conversation_link(conversation), hooks->claims);
     if (start->launch && !start->detach)
         recorder->channels =
             channels_create(base, conversation_tether(conversation),

@@ -10,6 +10,7 @@
 
 struct recording {
     bool begun;    /* the header is stored, so the result is worth keeping */
+    bool headed;   /* it has come, so a launched command has started */
     bool sampling; /* false again after the last batch */
     bool paused;
     bool unlinked;            /* the link has dropped, and a question may come on the terminal */
@@ -24,6 +25,7 @@ struct recording {
     Pb__Survey *survey; /* if the start asks for a check; so does this */
 };
 
+/* `progress`, `writing`, `header` and `claims` may be NULL. */
 struct recorder_hooks {
     void *context;
     void (*begun)(void *context, const Pb__Header *header, struct channels *channels);
@@ -33,6 +35,9 @@ struct recorder_hooks {
     void (*writing)(void *context, unsigned channel, const uint8_t *bytes, size_t size);
     /* Called once. It owns the error, if there is one. */
     void (*ended)(void *context, struct error *error);
+    /* Before the header is stored: it may amend that, and give a journal where there is none. */
+    struct error *(*header)(void *context, Pb__Header *header, int *journal);
+    struct fetch_claims *claims; /* shared with the result's other recorders */
 };
 
 /*

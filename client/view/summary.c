@@ -140,6 +140,12 @@ static void put_details(json_object *root, const struct summary *summary, const 
     }
     put(root, "dropped_tasks", json_object_new_uint64(summary->dropped_tasks));
     put(root, "unplaced_tasks", json_object_new_uint64(summary->unplaced_tasks));
+    json_object *failures = put(root, "failed_hosts", json_object_new_array());
+    VEC_FOREACH(failure, &query->profile->failures) {
+        json_object *entry = append_object(failures);
+        put(entry, "host", new_text(failure->host));
+        put(entry, "reason", new_text(failure->reason));
+    }
     json_object *notices = put(root, "notices", json_object_new_array());
     for (size_t i = 0; i < summary->notices->len; i++)
         json_object_array_add(notices, new_text(summary->notices->pdata[i]));

@@ -66,7 +66,7 @@ static void print_distinct(struct page *page, const struct query *query, const c
 
 static void print_hosts(struct page *page, const struct summary *summary)
 {
-    if (summary->hosts.count == 1) {
+    if (summary->hosts.count == 1 && !summary->header->label.len) {
         print_host(page, summary->header->host);
         return;
     }
@@ -95,6 +95,14 @@ static void print_warnings(struct page *page, const GPtrArray *texts, const char
         SAY(page, "and %u more; see --view summary --format json", texts->len - LISTED_FINDINGS);
         end_line(page, "", true);
     }
+}
+
+static void print_failures(struct page *page, const struct profile *profile)
+{
+    g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
+    VEC_FOREACH(failure, &profile->failures)
+        g_ptr_array_add(texts, g_strconcat(failure->host, ": ", failure->reason, NULL));
+    print_warnings(page, texts, "Failed");
 }
 
 static void print_shortness(struct page *page, const struct summary *summary, const char *damage)
@@ -316,6 +324,7 @@ void summary_say(struct page *page, const struct summary *summary, const struct 
     print_warnings(page, findings, "Findings");
     print_steering(page, summary, query->profile);
     print_hosts(page, summary);
+    print_failures(page, query->profile);
     print_distinct(page, query, "Engine", say_engine);
     print_samples(page, summary);
     print_events(page, summary);

@@ -27,6 +27,7 @@ BENCHMARKS = [
     "page",
     "symbolize",
     "sessions",
+    "hosts",
 ]
 
 
