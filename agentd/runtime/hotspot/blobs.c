@@ -18,8 +18,10 @@ static bool read_identity(const struct jvm *jvm, uint64_t start, bool is_method,
     return (uint8_t)jvm_u16(jvm, start - jvm->layout.fields[BLOCK_SIZEOF], BLOCK_USED);
 }
 
-bool blob_check(struct jvm *jvm, struct blob *blob)
+bool blob_is_current(struct jvm *jvm, struct blob *blob, uint64_t since_ns)
 {
+    if (blob->gone || blob->checked_ns >= since_ns)
+        return !blob->gone;
     struct blob_identity identity;
     bool used = read_identity(jvm, blob->start, blob->kind == BLOB_METHOD, &identity);
     bool same = memcmp(&identity, &blob->identity, sizeof(identity)) == 0;
@@ -86,8 +88,10 @@ static enum blob_kind kind_of(const char *name)
 
 static struct blob *read_blob(struct jvm *jvm, uint64_t start)
 {
-    char name[BLOB_NAME_SIZE];
-    if (!runtime_read_string(jvm->guest, jvm_u64(jvm, start, BLOB_NAME), name, sizeof(name)))
+    char name[BLOB_NAME_SIZE] = "nmethod";
+    uint64_t name_address = jvm_u64(jvm, start, BLOB_NAME);
+    if ((!name_address || name_address != jvm->nmethod_name) &&
+        !runtime_read_string(jvm->guest, name_address, name, sizeof(name)))
         return NULL;
     uint32_t frame_words = jvm_u32(jvm, start, BLOB_FRAME);
     struct blob *blob = jvm_allocate(jvm, sizeof(*blob));
@@ -99,6 +103,7 @@ static struct blob *read_blob(struct jvm *jvm, uint64_t start)
                           .frame_size =
                               frame_words < MOST_FRAME_WORDS ? frame_words * (uint32_t)WORD : 0};
     if (blob->kind == BLOB_METHOD) {
+        jvm->nmethod_name = name_address;
         read_method_parts(jvm, blob);
         blob->serial = ++jvm->last_blob;
         blob->first_seen_ns = blob->checked_ns;
@@ -124,30 +129,30 @@ static uint64_t find_start(const struct jvm *jvm, uint64_t address)
     return 0;
 }
 
-static bool holds(struct jvm *jvm, struct blob *blob, uint64_t address)
+static bool holds(struct jvm *jvm, struct blob *blob, uint64_t address, uint64_t since_ns)
 {
-    return blob && !blob->gone && address >= blob->code && address < blob->end &&
-           (blob->checked_ns >= jvm->sample_ns || blob_check(jvm, blob));
+    return blob && address >= blob->code && address < blob->end &&
+           blob_is_current(jvm, blob, since_ns);
 }
 
-struct blob *blob_at(struct jvm *jvm, uint64_t address)
+struct blob *blob_at(struct jvm *jvm, uint64_t address, uint64_t since_ns)
 {
     /* The map also remembers the last blob found in each small stretch, under an odd key. */
     uint64_t stretch = address >> 8 | 1;
     struct blob *blob = map_pointer(&jvm->blobs, stretch);
-    if (holds(jvm, blob, address))
+    if (holds(jvm, blob, address, since_ns))
         return blob;
     uint64_t start = find_start(jvm, address);
     if (!start || start % WORD)
         return NULL;
     blob = map_pointer(&jvm->blobs, start);
-    if (!holds(jvm, blob, address)) {
+    if (!holds(jvm, blob, address, since_ns)) {
         if (blob)
             blob->gone = true;
         blob = map_put(&jvm->blobs, start)->pointer = read_blob(jvm, start);
     }
     map_put(&jvm->blobs, stretch)->pointer = blob;
-    return holds(jvm, blob, address) ? blob : NULL;
+    return holds(jvm, blob, address, since_ns) ? blob : NULL;
 }
 
 static bool read_records(struct jvm *jvm, struct blob *blob)

@@ -39,10 +39,10 @@ struct pc_record {
     uint32_t scope; /* 0 if it has none */
 };
 
-/* What holds the address at the time of the sample, or NULL. */
-struct blob *blob_at(struct jvm *jvm, uint64_t address);
-/* Looks at it again, and marks it as gone if it is. */
-bool blob_check(struct jvm *jvm, struct blob *blob);
+/* Unless it has been checked since that time, this looks at it again. */
+bool blob_is_current(struct jvm *jvm, struct blob *blob, uint64_t since_ns);
+/* The current blob that holds the address, or NULL. */
+struct blob *blob_at(struct jvm *jvm, uint64_t address, uint64_t since_ns);
 
 /* The first for that address or a higher one, or else zeroes. NULL if they cannot be read. */
 const struct pc_record *blob_find_record(struct jvm *jvm, struct blob *blob, uint64_t address);

@@ -36,12 +36,14 @@ struct jvm {
     uint64_t unloaded_classes, unloading_seen_ns;
     uint64_t agentless_ns; /* when it was last seen to have no agent that can redefine classes */
 
-    /* All that these point to is in `pages`, and is dropped together. */
+    /* What these point to is in `pages`, and all is dropped together. */
     struct map classes, methods, frames, blobs, scopes, places;
     struct entry_code *entries;
+    struct binary *names; /* what `frames` has offsets in */
     VEC(uint8_t *) pages;
     size_t page_left, kept;
     uint32_t last_blob;
+    uint64_t nmethod_name; /* the address of the name that compiled methods share */
 };
 
 /* A frame, and those that it is inlined into. */

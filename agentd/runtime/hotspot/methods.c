@@ -126,13 +126,15 @@ struct frame method_frame(struct jvm *jvm, const struct method *method, uint16_t
     /* An address has 48 bits, of which the lowest is free here. */
     uint64_t key = ((uintptr_t)method | inlined) << 16 | bytecode;
     struct map_slot *slot = map_put(&jvm->frames, key);
-    if (!slot->pointer) {
+    if (!slot->number) {
         char name[2 * NAME_SIZE];
         stpcpy(stpcpy(stpcpy(name, method->holder->name), "."), method->name);
         struct cursor table = cursor_over(method->lines, method->lines_size);
-        struct frame *frame = slot->pointer = jvm_allocate(jvm, sizeof(*frame));
-        *frame = runtime_frame(jvm->guest, name, method->holder->file,
-                               find_line(jvm, &table, bytecode), inlined);
+        struct frame frame = runtime_frame(jvm->guest, name, method->holder->file,
+                                           find_line(jvm, &table, bytecode), inlined);
+        jvm->names = frame.binary;
+        jvm->kept += sizeof(*slot);
+        slot->number = frame.offset + 1;
     }
-    return *(struct frame *)slot->pointer;
+    return (struct frame){jvm->names, slot->number - 1};
 }

@@ -81,9 +81,9 @@ static bool describe_stub(struct jvm *jvm, struct place *place, uint64_t pc, boo
     return true;
 }
 
-static struct place *describe(struct jvm *jvm, uint64_t pc, bool after_call)
+static struct place *describe(struct jvm *jvm, struct blob *blob, uint64_t pc, bool after_call)
 {
-    struct place place = {.blob = blob_at(jvm, pc)};
+    struct place place = {.blob = blob};
     if (!place.blob)
         return NULL;
     if (place.blob->kind == BLOB_INTERPRETER)
@@ -94,29 +94,29 @@ static struct place *describe(struct jvm *jvm, uint64_t pc, bool after_call)
     return memcpy(jvm_allocate(jvm, sizeof(place)), &place, sizeof(place));
 }
 
-/*
- * A return address and the frame's size bear out that a caller is still the same code. Nothing
- * bears that out for the innermost frame, so its blob must be unchanged since the sample.
- */
-static bool is_current(struct jvm *jvm, struct blob *blob, bool after_call)
-{
-    return !blob->gone &&
-           (blob->kind != BLOB_METHOD ||
-            blob->checked_ns >= (after_call ? jvm->callers_trusted_ns : jvm->sample_ns) ||
-            blob_check(jvm, blob));
-}
-
 const struct place *place_at(struct jvm *jvm, uint64_t pc, bool after_call)
 {
     if (!layout_heap(&jvm->layout, pc) || pc > INT64_MAX / 2)
         return NULL;
+    /*
+     * A return address and the frame's size bear out that a caller is still the same code. Nothing
+     * bears that out for the innermost frame, so its blob must be unchanged since the sample.
+     */
+    uint64_t since_ns = after_call ? jvm->callers_trusted_ns : jvm->sample_ns;
     uint64_t key = pc << 1 | after_call;
     struct place *place = map_pointer(&jvm->places, key);
-    if (!place || !is_current(jvm, place->blob, after_call)) {
-        place = describe(jvm, pc, after_call);
+    if (place && place->checked_ns >= since_ns)
+        return place;
+    if (!place || !blob_is_current(jvm, place->blob, since_ns)) {
+        place = describe(jvm, blob_at(jvm, pc, since_ns), pc, after_call);
         if (!place)
             return NULL;
         map_put(&jvm->places, key)->pointer = place;
     }
-    return place->blob->doubtful && jvm->sample_ns < place->blob->first_seen_ns ? NULL : place;
+    const struct blob *blob = place->blob;
+    if (blob->doubtful && jvm->sample_ns < blob->first_seen_ns)
+        return NULL;
+    /* The interpreter and the stubs stay for good. */
+    place->checked_ns = blob->kind == BLOB_METHOD ? blob->checked_ns : UINT64_MAX;
+    return place;
 }

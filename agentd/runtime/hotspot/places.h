@@ -13,7 +13,8 @@ enum place_kind {
 
 struct place {
     struct blob *blob;
-    struct way_out way; /* for PLACE_INTERPRETED, only if the frame has been taken down */
+    uint64_t checked_ns; /* the blob's, as last seen: a repeated pc need not touch the blob */
+    struct way_out way;  /* for PLACE_INTERPRETED, only if the frame has been taken down */
     enum place_kind kind;
     uint32_t stub_offset;       /* of the stub's start in the blob */
     const struct chain *frames; /* may be NULL */

@@ -267,7 +267,7 @@ static bool step_stub(struct step *step, const struct place *place)
  */
 static bool is_broken(const struct step *step)
 {
-    const struct blob *blob = blob_at(step->jvm, step->refused);
+    const struct blob *blob = blob_at(step->jvm, step->refused, step->jvm->sample_ns);
     return !jvm_has_gone(step->jvm) && !(blob && blob->kind == BLOB_STUB && !blob->frame_size);
 }
 
@@ -287,7 +287,7 @@ Pb__StackEnd steps_take(struct jvm *jvm, struct trail *trail, struct runtime_wal
                              : place->kind == PLACE_ENTERING    ? step_entering(&step, place)
                                                                 : step_compiled(&step, place));
     if (stepped) {
-        trail->rebuilding = place->blob->kind == BLOB_DEOPTIMIZER;
+        trail->rebuilding = place->kind == PLACE_STUB && place->blob->kind == BLOB_DEOPTIMIZER;
         trail->sure = trail->sure ?: walk->output->count + 1;
         return STEPPED;
     }
