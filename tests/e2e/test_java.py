@@ -311,7 +311,7 @@ def test_javac_agrees_with_jfr(sonde, jdks, tmp_path):
     assert result.summary()["complete_stacks"] >= 0.98
     javac = "com.sun.tools.javac.main.JavaCompiler.compile"
     method = re.compile(r"[\w$]+(\.[\w$<>]+)+")
-    # JFR samples a thread only while it runs a Java method, and leaves out hidden classes.
+    # JFR samples a thread only while it runs a Java method, and names lambdas' classes its own way.
     ours = [
         ([f for f in reversed(s) if method.fullmatch(f) and "$$Lambda" not in f], weight)
         for s, weight in unmarked(result.folded()).through(javac).items()
