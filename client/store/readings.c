@@ -10,6 +10,21 @@ static bool is_sound(const Pb__Reading *reading)
            reading->n_other_cpu_us == reading->n_other_pid;
 }
 
+/* Readings come at uneven intervals, so only the next one tells how long a level stood. */
+static void end_previous_level(struct profile *profile, const struct stream *stream,
+                               uint32_t counter, uint64_t read_us, uint64_t end_us)
+{
+    size_t count = profile->readings.count;
+    for (size_t back = 1; back <= MIN(count - stream->first_reading, 2 * COUNTER_LIMIT); back++) {
+        struct reading_point *point = &profile->readings.items[count - back];
+        if (point->process || point->counter != counter)
+            continue;
+        if (point->begin_us <= read_us && read_us <= point->end_us)
+            point->end_us = end_us;
+        return;
+    }
+}
+
 /* A level was read at one moment, and stands for the time that is nearest to it. */
 static void add_counter(struct profile *profile, struct reading_point point, uint32_t counter,
                         uint64_t value)
@@ -20,6 +35,7 @@ static void add_counter(struct profile *profile, struct reading_point point, uin
     if (counter_is_level(counter) && !stream->header->extract) {
         uint64_t length = point.end_us - point.begin_us;
         point.begin_us += point.begin_us < length / 4 ? 0 : length / 2;
+        end_previous_level(profile, stream, counter, point.end_us - length, point.begin_us);
         point.end_us += length / 2;
     }
     VEC_PUSH(&profile->readings, point);

@@ -35,6 +35,7 @@ def test_the_programs_phases_memory_and_io(sonde, any_sshd):
     assert [row["begin_s"] for row in timeline[:3]] == [0, 0.5, 1]
     assert sum(row["cpu_s"] for row in timeline) == approx(result.summary()["cpu_s"], abs=1e-4)
     assert timeline[1]["cpu_s"] < 0.05 and timeline[0]["program_rss_mb"] < 50
+    assert all(row["program_rss_mb"] for row in result.rows("timeline", "--time", "0.68-0.8"))
     early = {row["counter"]: row for row in result.rows("system", "--time", "0-0.8")}
     assert early["program_rss"]["peak"] < 50
     assert "RSS MB" in sonde("report", result.path, "--view", "timeline").stdout
