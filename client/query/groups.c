@@ -21,6 +21,8 @@ struct owner {
 };
 
 struct dealer {
+    const struct query *query;
+    const struct selection *selection;
     const struct group_keys *keys;
     bool keeps_samples;
     uint32_t *thread_group;
@@ -67,6 +69,15 @@ static void deal(void *context, const struct sample_part *part)
     owner->group.self += part->weight;
     if (dealer->keeps_samples)
         VEC_PUSH(&owner->samples, {part->node, (float)part->weight});
+}
+
+static void *deal_all(void *context)
+{
+    struct dealer *dealer = context;
+    const struct selection *selection = dealer->selection;
+    for (size_t metric = selection->first_metric; metric <= selection->last_metric; metric++)
+        selection_each(dealer->query, metric, deal, dealer);
+    return NULL;
 }
 
 /* A call, in few enough bytes for the tree to stay near the processor. */
@@ -187,17 +198,17 @@ struct error *groups_init(struct groups *groups, const struct query *query,
     *groups = (struct groups){.grouping = grouping_of(keys)};
     VEC_RESERVE(&groups->rows, 1);
     TRY(selection_init(&groups->selection, query));
+    AUTO_FREE uint32_t *thread_group = group_threads(query->profile, keys);
+    struct dealer dealer = {query,        &groups->selection, keys, groups->grouping,
+                            thread_group, .ids = {0}};
+    GThread *dealing = g_thread_new("dealer", deal_all, &dealer);
     AUTO(weigher_deinit) struct weigher weigher = {0};
     if (groups->grouping) {
         call_tree_init(&groups->tree, query, &groups->selection, groups->grouping);
         weigher_init(&weigher, groups, query->profile->nodes.count);
     }
 
-    AUTO_FREE uint32_t *thread_group = group_threads(query->profile, keys);
-    struct dealer dealer = {keys, groups->grouping, thread_group, .ids = {0}};
-    for (size_t metric = groups->selection.first_metric; metric <= groups->selection.last_metric;
-         metric++)
-        selection_each(query, metric, deal, &dealer);
+    g_thread_join(dealing);
     VEC_FOREACH(owner, &dealer.owners) {
         owner->group.total = owner->group.self;
         if (groups->grouping)

@@ -6,15 +6,14 @@
 #include "client/store/gaps.h"
 #include "client/store/readings.h"
 #include "client/store/salvage.h"
+#include "client/store/sample_room.h"
 #include "client/store/segment.h"
 #include "client/store/steering.h"
 
 #include <errno.h>
-#include <sys/mman.h>
 
 #define MAX_STREAMS 4096
 #define MAX_NOTICES 100
-#define MAX_RESERVED_SAMPLES 30000000
 /* Counters are capped so that their sums cannot wrap. */
 #define MAX_COUNTER (UINT64_C(1) << 50)
 
@@ -98,18 +97,6 @@ static void add_file(struct stream_reader *reader, const Pb__File *given)
         file->problem = tables_string(reader->tables, bytes_of(given->problem));
 }
 
-/* Page faults would otherwise take half the time of loading a large result. */
-static void reserve_samples(struct profile *profile, uint64_t claimed)
-{
-    __auto_type samples = &profile->metrics.items[METRIC_CPU].samples;
-    size_t expected = MIN(claimed, MAX_RESERVED_SAMPLES);
-    VEC_RESERVE(samples, expected + expected / 8);
-    uintptr_t page = (uintptr_t)getpagesize(), start = (uintptr_t)samples->items;
-    size_t size = samples->capacity * sizeof(*samples->items);
-    if (size > 4 * MIB)
-        madvise((void *)(start - start % page), size + start % page, MADV_HUGEPAGE);
-}
-
 /* A file's identity can come long after the module that it tells apart, so it is read ahead. */
 static void survey(struct stream_reader *reader, struct cursor journal)
 {
@@ -124,7 +111,7 @@ static void survey(struct stream_reader *reader, struct cursor journal)
             add_file(reader, entry->batch->files[i]);
     }
     if (!reader->tables->sieve)
-        reserve_samples(reader->tables->profile, samples);
+        sample_room_reserve(reader->tables->profile, samples, cursor_left(&journal));
 }
 
 static void add_cost(struct stream *stream, const Pb__Cost *cost)
