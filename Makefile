@@ -1,6 +1,7 @@
 # make            the client and the agent, in build/bin; installs nothing
 # make cross      the same, after getting what the aarch64 agent needs
 # make install    honours PREFIX and DESTDIR
+# make dist       the packages, in build/dist; installs what it needs
 # make demo, make test and make bench install what they need: see docs/development.md.
 
 PREFIX ?= /usr/local
@@ -40,7 +41,7 @@ objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
 # $(call part_flags,SOURCE)
 part_flags = $(if $(findstring client/,$(1)),$(CLIENT_INCLUDES),$(call size_flags,$(1)))
 
-.PHONY: all install clean
+.PHONY: all clean
 all: $(BUILD)/bin/sonde $(BUILD)/bin/sonde-agentd
 
 $(BUILD)/gen/.prerequisites:
@@ -86,14 +87,12 @@ $(BUILD)/bin/sonde: $(BUILD)/release/client.a $(BUILD)/release/common.a
 	@mkdir -p $(@D)
 	$(call say,LINK)$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--gc-sections $^ $(CLIENT_LIBS) -o $@
 
-install: all
-	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/bin/sonde $(BUILD)/bin/sonde-agentd
-
 clean:
 	rm -rf $(BUILD)
 
 include packaging/unlinked.mk
 include packaging/cross.mk
+include packaging/install.mk
 include agentd/collector/collector.mk
 include client/remote/embedded.mk
 include client/view/web/web.mk

@@ -9,7 +9,7 @@ include tests/lint/lint.mk
 
 # These start make again once the packages are there, since it reads what is installed.
 test:
-	@$(INSTALL_PACKAGES) build cross demo lint test
+	@$(INSTALL_PACKAGES) build cross demo dist lint test
 	@$(MAKE) lint
 	@$(MAKE) unit
 	@$(MAKE) e2e

@@ -16,8 +16,3 @@ $(BUILD)/%/collector.o: agentd/collector/embedded.S $(BUILD)/%/collector.so
 
 $(foreach flavour,release sanitized aarch64, \
 	$(eval $(BUILD)/$(flavour)/agentd.a: $(BUILD)/$(flavour)/collector.o))
-
-.PHONY: install-header
-install: install-header
-install-header:
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include" agentd/collector/sonde.h

@@ -1,13 +1,10 @@
 #include "client/cli/command.h"
 
 #include "client/cli/values.h"
-#include "common/vec.h"
 
 #include <string.h>
 
-typedef VEC(const GOptionEntry *) option_list;
-
-static option_list options_of(const struct command *command)
+option_list command_options(const struct command *command)
 {
     option_list all = {0};
     for (size_t i = 0; i < COUNT_OF(command->options); i++) {
@@ -24,7 +21,7 @@ void command_print_help(const struct command *command, FILE *out)
     if (command->details)
         fprintf(out, "\n%s", command->details);
     fputs("\nOptions:\n", out);
-    option_list options = options_of(command);
+    option_list options = command_options(command);
     VEC_FOREACH(each, &options) {
         const GOptionEntry *entry = *each;
         char letter[] = {'-', entry->short_name, ',', 0};
@@ -40,8 +37,7 @@ void command_print_help(const struct command *command, FILE *out)
         fprintf(out, "  %s\n", *line);
 }
 
-/* The option that a word starts with, or NULL. */
-static const GOptionEntry *option_in(const option_list *options, const char *word)
+const GOptionEntry *option_in(const option_list *options, const char *word)
 {
     VEC_FOREACH(each, options) {
         const GOptionEntry *entry = *each;
@@ -99,7 +95,7 @@ static struct error *parse_options(const struct command *command, char **words, 
     for (size_t i = 0; i < COUNT_OF(command->options) && command->options[i]; i++)
         g_option_context_add_main_entries(context, command->options[i], NULL);
 
-    option_list options = options_of(command);
+    option_list options = command_options(command);
     *rest = option_words(&options, words);
     g_autoptr(GError) problem = NULL;
     struct error *error = g_option_context_parse_strv(context, rest, &problem)

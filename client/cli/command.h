@@ -1,11 +1,13 @@
 /*
- * A command is an entry in main.c's table and a short handler. Its help comes from the entry.
+ * A command is an entry in main.c's table and a short handler. Its help, its manual page and
+ * its completions come from the entry.
  * Options that take a value are G_OPTION_ARG_FILENAME or _FILENAME_ARRAY, so that any bytes pass in
  * any locale; the handler converts them with cli/values.h.
  */
 #pragma once
 
 #include "common/error.h"
+#include "common/vec.h"
 
 #include <glib.h>
 #include <stdio.h>
@@ -61,3 +63,10 @@ extern const struct command pack_command;
 MUST_USE struct error *command_run(const struct command *command, char **words,
                                    struct invocation *invocation);
 void command_print_help(const struct command *command, FILE *out);
+
+typedef VEC(const GOptionEntry *) option_list;
+
+/* For VEC_DEINIT(). */
+option_list command_options(const struct command *command);
+/* The option that a word starts with, or NULL. */
+const GOptionEntry *option_in(const option_list *options, const char *word);

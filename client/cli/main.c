@@ -1,5 +1,7 @@
 #include "client/cli/command.h"
+#include "client/cli/completion.h"
 #include "client/cli/console.h"
+#include "client/cli/manual.h"
 #include "client/cli/values.h"
 #include "client/store/cache_limit.h"
 
@@ -14,6 +16,12 @@ static const struct command *const commands[] = {
     &export_command,  &pack_command,   &finalize_command, &help_command,
 };
 
+static const char overview_examples[] = "  sonde check user@host\n"
+                                        "  sonde record user@host -p 4711 -d 30\n"
+                                        "  sonde record -- ./server --port 80\n"
+                                        "  sonde report r000.sonde --view top-down\n"
+                                        "  sonde help record\n";
+
 static void print_overview(FILE *out)
 {
     fputs("Sonde profiles a Linux machine from here, with nothing installed there.\n\n"
@@ -23,13 +31,7 @@ static void print_overview(FILE *out)
           out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         fprintf(out, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
-    fputs("\nExamples:\n"
-          "  sonde check user@host\n"
-          "  sonde record user@host -p 4711 -d 30\n"
-          "  sonde record -- ./server --port 80\n"
-          "  sonde report r000.sonde --view top-down\n"
-          "  sonde help record\n",
-          out);
+    fprintf(out, "\nExamples:\n%s", overview_examples);
 }
 
 static struct error *find_command(const char *name, const struct command **command)
@@ -67,6 +69,18 @@ static const struct command help_command = {
     .run = run_help,
 };
 
+static struct error *print_manual(const char *name)
+{
+    if (!name) {
+        manual_print_overview(commands, COUNT_OF(commands), overview_examples);
+        return NULL;
+    }
+    const struct command *command;
+    TRY(find_command(name, &command));
+    manual_print_command(command);
+    return NULL;
+}
+
 static struct error *dispatch(char **words, struct invocation *invocation)
 {
     if (!words[0]) {
@@ -78,6 +92,12 @@ static struct error *dispatch(char **words, struct invocation *invocation)
         puts("sonde " SONDE_VERSION);
         return NULL;
     }
+    if (g_str_equal(words[0], "--complete")) {
+        completion_print(commands, COUNT_OF(commands), words + 1);
+        return NULL;
+    }
+    if (g_str_equal(words[0], "--manual"))
+        return print_manual(words[1]);
     const struct command *command = &help_command;
     if (!g_str_equal(words[0], "--help") && !g_str_equal(words[0], "-h"))
         TRY(find_command(words[0], &command));

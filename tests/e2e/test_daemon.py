@@ -16,6 +16,7 @@ import pytest
 
 from live import has_ended, sessions
 from machine import BUILD, CHECKOUT, as_user, wait_until
+from scratch import cgroup2_root
 
 AGENT = BUILD / "bin" / "sonde-agentd"
 
@@ -123,11 +124,8 @@ def test_a_program_that_starts_late_and_restarts(daemon, sonde, spawn, program):
     assert sessions(sonde)["one"]["state"] == "finished"
 
 
-def test_a_cgroup_that_is_made_anew(daemon, spawn, program, cleanup):
-    roots = [part.mountpoint for part in psutil.disk_partitions(True) if part.fstype == "cgroup2"]
-    if not roots or not os.access(roots[0], os.W_OK):
-        pytest.skip("there is no cgroup2 hierarchy to write in")
-    cgroup = Path(roots[0], program.name)
+def test_a_cgroup_that_is_made_anew(daemon, spawn, program):
+    cgroup = cgroup2_root() / program.name
     daemon.start(f"[group]\ncgroup = {cgroup}\nkeep-last = 8s\n")
     daemon.await_line("group: waiting")
     agent = None

@@ -5,7 +5,7 @@ PRODUCT_C := $(shell find agentd client common -name '*.[ch]')
 CHECKED_C := $(filter %.c,$(PRODUCT_C)) $(shell find tests/unit tests/bench -name '*.c')
 FORMATTED_C := $(PRODUCT_C) $(shell find tests -name '*.[ch]' -o -name '*.cc' -o -name '*.cpp')
 SCRIPTS = $(shell grep -rlE '^.!/(usr/)?bin/(env )?(ba)?sh' .ci packaging tests --exclude='*.py') \
-	$(shell find agentd client -name '*.sh')
+	$(shell find agentd client -name '*.sh') $(wildcard packaging/completions/*.bash)
 LINT_STAMPS := $(CHECKED_C:%=$(BUILD)/lint/%.ok)
 -include $(LINT_STAMPS:.ok=.d)
 
