@@ -10,6 +10,19 @@
 #define FIRST_PAUSE_MS 100
 #define LONGEST_PAUSE_MS 1600
 
+/* srun holds output back until a newline comes, which in a binary stream may be never. */
+static char **unbuffer_srun(char **words)
+{
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    for (char **word = words; *word; word++) {
+        g_strv_builder_add(builder, *word);
+        bool is_srun = g_str_equal(*word, "srun") || g_str_has_suffix(*word, "/srun");
+        if (is_srun && (word == words || (word[1] && *word[1] == '-')))
+            g_strv_builder_add(builder, "--unbuffered");
+    }
+    return g_strv_builder_end(builder);
+}
+
 static struct error *open_prefix(struct link *link, const char *prefix)
 {
     g_autofree char *command = g_strconcat(prefix, " sh", NULL);
@@ -17,7 +30,8 @@ static struct error *open_prefix(struct link *link, const char *prefix)
     if (!g_shell_parse_argv(command, NULL, &words, NULL) || g_strv_length(words) < 2)
         return error_new("that is not a command; check its quotes, as in --via 'docker exec -i "
                          "NAME'");
-    return link_spawn(link, (const char *const *)words, 0);
+    g_auto(GStrv) amended = unbuffer_srun(words);
+    return link_spawn(link, (const char *const *)amended, 0);
 }
 
 struct error *line_open_shell(struct line *line, const struct remote_options *options)
