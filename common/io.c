@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -12,6 +13,18 @@ bool write_all(int fd, const void *bytes, size_t size)
         if (wrote < 0)
             return false;
         done += (size_t)wrote;
+    }
+    return true;
+}
+
+bool write_waiting(int fd, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        poll(&(struct pollfd){fd, POLLOUT, 0}, 1, -1);
+        ssize_t wrote = write(fd, (const char *)bytes + done, size - done);
+        if (wrote < 0 && errno != EAGAIN && errno != EINTR)
+            return false;
+        done += (size_t)MAX(wrote, 0);
     }
     return true;
 }

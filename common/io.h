@@ -4,6 +4,8 @@
 #include "common/base.h"
 
 MUST_USE bool write_all(int fd, const void *bytes, size_t size);
+/* The same for a stream of the user's, which another program may have made non-blocking. */
+MUST_USE bool write_waiting(int fd, const void *bytes, size_t size);
 /* False, with EIO, if the file ends first. */
 MUST_USE bool read_all_at(int fd, void *bytes, size_t size, uint64_t offset);
 /* What wait() gave, as a shell reports it. */

@@ -16,8 +16,8 @@ struct rejoining {
 
 static void show_output(struct rejoining *rejoining, const Pb__Data *data)
 {
-    if (write_all(data->channel == STDOUT_FILENO ? STDOUT_FILENO : STDERR_FILENO, data->bytes.data,
-                  data->bytes.len))
+    if (write_waiting(data->channel == STDOUT_FILENO ? STDOUT_FILENO : STDERR_FILENO,
+                      data->bytes.data, data->bytes.len))
         return;
     Pb__Credit credit = PB__CREDIT__INIT;
     credit.channel = data->channel;

@@ -38,7 +38,7 @@ static bool pass_on(struct source *source)
         done = (size_t)(end + 1 - pending->str);
     }
     g_string_erase(pending, 0, (gssize)done);
-    return write_all(source->destination, lines->str, lines->len) && got > 0;
+    return write_waiting(source->destination, lines->str, lines->len) && got > 0;
 }
 
 static void *run(void *context)

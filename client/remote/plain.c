@@ -47,10 +47,11 @@ static void *feed(void *context)
 {
     AUTO_CLOSE int socket = GPOINTER_TO_INT(context);
     char block[32 * KIB];
+    struct pollfd input = {STDIN_FILENO, POLLIN, 0};
     ssize_t got;
-    while (!isatty(STDIN_FILENO) &&
+    while (!isatty(STDIN_FILENO) && TEMP_FAILURE_RETRY(poll(&input, 1, -1)) > 0 &&
            (got = TEMP_FAILURE_RETRY(read(STDIN_FILENO, block, sizeof(block)))) > 0 &&
-           write_all(socket, block, (size_t)got))
+           write_waiting(socket, block, (size_t)got))
         continue;
     shutdown(socket, SHUT_WR);
     return NULL;
@@ -61,7 +62,7 @@ static void relay(struct link *link)
     fcntl(link->data, F_SETFL, 0);
     g_thread_unref(
         g_thread_new("stdin", feed, GINT_TO_POINTER(fcntl(link->data, F_DUPFD_CLOEXEC, 0))));
-    (void)!write_all(STDOUT_FILENO, link->input->str, link->input->len);
+    (void)!write_waiting(STDOUT_FILENO, link->input->str, link->input->len);
     struct pollfd sources[] = {{link->data, POLLIN, 0}, {link->errors, POLLIN, 0}};
     while (sources[0].fd >= 0 || sources[1].fd >= 0) {
         if (poll(sources, COUNT_OF(sources), -1) < 0)
@@ -71,7 +72,7 @@ static void relay(struct link *link)
             if (!sources[i].revents)
                 continue;
             ssize_t got = read(sources[i].fd, block, sizeof(block));
-            if (got > 0 && write_all(STDOUT_FILENO + i, block, (size_t)got))
+            if (got > 0 && write_waiting(STDOUT_FILENO + i, block, (size_t)got))
                 continue;
             sources[i].fd = -1;
             if (i)

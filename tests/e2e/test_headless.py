@@ -44,7 +44,8 @@ def test_best_effort_runs_the_command_once(sonde, target, fault):
 
 
 @pytest.mark.parametrize("engine", ["cpu-clock", "ptrace"])
-def test_best_effort_profiles_as_usual(sonde, workload, engine):
+def test_best_effort_profiles_as_usual(user_sonde, workload, engine):
+    sonde = user_sonde
     result = sonde.record("--best-effort", "--engine", engine, "--", workload("split.c"), 0.3)
     assert result.folded().share("main", "outer_a", "hot_a") > 0.5
     assert result.summary()["cpu_s"] == pytest.approx(0.3, abs=0.05)

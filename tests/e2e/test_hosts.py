@@ -1,9 +1,12 @@
 """record --hosts. The hosts are aliases of one loopback sshd."""
 
+import os
 import re
+import select
 import shutil
 import signal
 import socket
+import time
 
 import pytest
 
@@ -86,6 +89,18 @@ def test_output_lines_carry_their_host(sonde, sshd):
     sonde.record(*fleet(sonde, sshd, "ab"), "--", "/no/such", status=127)
 
 
+def test_output_waits_for_a_pipe_that_does_not_block(sonde, sshd):
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    with sonde.start("record", *fleet(sonde, sshd, "a"), "--", "seq", 20000, stdout=writer) as run:
+        os.close(writer)
+        wait_until(lambda: select.select([reader], [], [], 0)[0], "output")
+        time.sleep(0.3)
+        with open(reader) as output:
+            assert len(output.readlines()) == 20000
+        assert run.wait(30) == 0
+
+
 def test_sigterm_finishes_every_host(sonde, sshd, spawn):
     hosts = fleet(sonde, sshd, "abc")
     with sonde.start("record", "-o", "r", *hosts, "-p", spawn("sleep", 100).pid) as client:
@@ -104,7 +119,7 @@ def test_detaching_on_every_host(sonde, sshd, spawn):
 
 
 SPOILER = """
-import os, signal, struct, subprocess, sys, time
+import glob, os, signal, struct, subprocess, sys, time
 shell = subprocess.Popen(["/bin/sh"], stdout=subprocess.PIPE)
 def send(data):
     sys.stdout.buffer.write(data)
@@ -119,6 +134,8 @@ while head := shell.stdout.read(4):
         if not os.path.exists(sys.argv[2]):
             open(sys.argv[2], "w").close()
             time.sleep(1.5)
+        while sys.argv[1] == "stalls" and not glob.glob(sys.argv[3] + "/sonde/files/*"):
+            time.sleep(0.05)
         if sys.argv[1] == "dies":
             os.kill(os.getppid(), signal.SIGKILL)
             break
@@ -127,11 +144,11 @@ while head := shell.stdout.read(4):
 """
 
 
-@pytest.mark.parametrize("fault", ["lies", "dies"])
+@pytest.mark.parametrize("fault", ["lies", "dies", "stalls"])
 def test_another_host_sends_what_one_could_not(sonde, public_path, workload, spawn, fault):
     script, sending = public_path / "spoiler.py", public_path / "sending"
     script.write_text(SPOILER)
-    spoiling = {"ForceCommand": f"exec /usr/bin/python3 {script} {fault} {sending}"}
+    spoiling = {"ForceCommand": f"exec /usr/bin/python3 {script} {fault} {sending} {sonde.cache}"}
     waiting = {"ForceCommand": f"until [ -e {sending} ]; do sleep 0.05; done; exec /bin/sh"}
     program = spawn(workload("split.c"), 100)
     with Sshd(options=spoiling) as bad, Sshd(options=waiting) as good:
