@@ -53,6 +53,11 @@ def test_short_lived_children_and_an_orphan(user_sonde, workload):
     assert seconds(folded, "main", "in_orphan") == approx(0.2, abs=0.05)
 
 
+def test_the_agents_own_children_are_not_taken_for_orphans(sonde):
+    threads = sonde.record(*PTRACE, "--", "sleep", 0.6).rows("threads")
+    assert {row["process"] for row in threads} == {"sleep"}
+
+
 def test_a_library_in_the_place_of_another(sonde, workload, spawn):
     a, b = (workload("collect/plugin.c", f"-DNAME=in_{name}", "-shared", "-fPIC") for name in "ab")
     program = spawn(workload("collect/host.c"), **TALKING)

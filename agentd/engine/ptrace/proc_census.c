@@ -58,16 +58,30 @@ static void add_thread(struct census *census, struct member *member, uint32_t ti
     map_put(&census->by_id, tid)->pointer = member;
 }
 
-static bool is_own(uint32_t pid)
+static bool is_own(const struct census *census, uint32_t pid)
 {
-    return pid == (uint32_t)getpid() || pid == (uint32_t)getppid();
+    return pid == (uint32_t)getpid() || pid == (uint32_t)getppid() ||
+           map_find(&census->helpers, pid);
+}
+
+/* The command has yet to run, so the agent's other children are not orphans of its. */
+static void find_helpers(struct census *census)
+{
+    id_list family = {0};
+    VEC_PUSH(&family, (uint32_t)getpid());
+    procfs_add_descendants(&family);
+    VEC_FOREACH(pid, &family) {
+        if (*pid != census->scope->pids.items[0])
+            map_put(&census->helpers, *pid);
+    }
+    VEC_DEINIT(&family);
 }
 
 /* With `any`, the process is known to belong, whoever its parent is. */
 static void consider_process(struct census *census, uint32_t pid, bool any)
 {
     struct task_stat stat;
-    if (is_own(pid) || !procfs_task_stat(pid, pid, &stat) ||
+    if (is_own(census, pid) || !procfs_task_stat(pid, pid, &stat) ||
         (stat.state == 'Z' && stat.threads <= 1))
         return;
     const struct scope *scope = census->scope;
@@ -148,7 +162,7 @@ static void recount(struct census *census, bool first)
 
     VEC_FOREACH(pid, &pids) {
         bool known = map_find(&census->by_id, *pid);
-        if (!known && first && !is_own(*pid))
+        if (!known && first && !is_own(census, *pid))
             add_thread(census, add_member(census, *pid, false), *pid, NULL);
         else if (!known)
             consider_process(census, *pid, scope_is_open(scope));
@@ -291,6 +305,8 @@ void census_init(struct census *census, const struct engine_plan *plan)
                               .queue = plan->queue,
                               .loadavg = open("/proc/loadavg", O_RDONLY | O_CLOEXEC)};
     census->settled_id = census->newest_id = read_newest_id(census);
+    if (plan->scope.kind == SCOPE_LAUNCHED)
+        find_helpers(census);
     recount(census, true);
 }
 
@@ -300,5 +316,6 @@ void census_deinit(struct census *census)
         destroy_member(*member);
     VEC_DEINIT(&census->members);
     map_deinit(&census->by_id);
+    map_deinit(&census->helpers);
     close_fd(&census->loadavg);
 }

@@ -54,7 +54,8 @@ struct census {
     const struct scope *scope;
     struct queue *queue;
     VEC(struct member *) members;
-    struct map by_id; /* each pid and tid, to its process */
+    struct map by_id;   /* each pid and tid, to its process */
+    struct map helpers; /* the set of the agent's own processes */
     int loadavg;
     uint32_t newest_id, settled_id;
     uint64_t settle_at, recount_at;
