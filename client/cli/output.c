@@ -41,7 +41,7 @@ static FILE *open_draft(struct output *output)
         return NULL;
     bool created = draft_create(&output->draft, directory);
     guard_draft(&output->draft);
-    return created ? fdopen(take_fd(&output->draft.fd), "w") : NULL;
+    return created ? fdopen(fcntl(output->draft.fd, F_DUPFD_CLOEXEC, 0), "w") : NULL;
 }
 
 static struct error *cannot_write(const char *path)

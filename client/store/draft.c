@@ -14,7 +14,10 @@ static void choose_name(struct draft *draft, int directory)
 bool draft_create(struct draft *draft, int directory)
 {
     choose_name(draft, directory);
-    draft->fd = openat(directory, draft->name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    draft->fd = openat(directory, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
+    draft->unlisted = draft->fd >= 0;
+    if (!draft->unlisted)
+        draft->fd = openat(directory, draft->name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return draft->fd >= 0;
 }
 
@@ -26,6 +29,13 @@ bool draft_link(struct draft *draft, int directory, int from_directory, const ch
 
 bool draft_publish(struct draft *draft, int directory, const char *name)
 {
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", draft->fd);
+    if (draft->unlisted && linkat(AT_FDCWD, path, directory, name, AT_SYMLINK_FOLLOW) == 0)
+        return true;
+    /* Only a rename replaces a file. */
+    if (draft->unlisted &&
+        linkat(AT_FDCWD, path, draft->directory, draft->name, AT_SYMLINK_FOLLOW) < 0)
+        return false;
     return renameat(draft->directory, draft->name, directory, name) == 0;
 }
 

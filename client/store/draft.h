@@ -1,4 +1,7 @@
-/* A file that is written under a temporary name, and then takes its real one in one step. */
+/*
+ * A file that takes its real name in one step, once it is written. Until then it has none, so that
+ * a kill leaves nothing behind; or a temporary one, on a file system such as NFS.
+ */
 #pragma once
 
 #include "common/base.h"
@@ -7,6 +10,7 @@ struct draft {
     int directory; /* borrowed */
     int fd;
     char name[32]; /* "" when there is nothing to remove */
+    bool unlisted; /* the file does not have that name */
 };
 
 /* These leave errno set when they fail. The draft needs draft_deinit() either way. */
