@@ -5,7 +5,7 @@ E2E ?= -n 2 --reruns 1 -raR tests/e2e
 include tests/unit/unit.mk
 include tests/lint/lint.mk
 
-.PHONY: test test-runtimes e2e demo bench
+.PHONY: test test-runtimes chaos e2e demo bench
 
 # These start make again once the packages are there, since it reads what is installed.
 test:
@@ -17,6 +17,10 @@ test:
 test-runtimes:
 	@$(INSTALL_PACKAGES) build demo test runtimes
 	@$(MAKE) e2e E2E='$(E2E) -m matrix --matrix'
+
+chaos:
+	@$(INSTALL_PACKAGES) build demo test
+	@$(MAKE) e2e E2E='-n 8 --moments 200 --junitxml=$(BUILD)/chaos.xml tests/e2e/test_chaos.py'
 
 demo:
 	@$(INSTALL_PACKAGES) build demo

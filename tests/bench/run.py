@@ -29,11 +29,12 @@ BENCHMARKS = [
     "sessions",
     "hosts",
 ]
+ON_REQUEST = ["soak"]
 
 
 def parse_options():
     parser = argparse.ArgumentParser(prog="make bench BENCH='...'", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=BENCHMARKS)
+    parser.add_argument("--only", nargs="+", choices=BENCHMARKS + ON_REQUEST, default=BENCHMARKS)
     parser.add_argument("--programs", nargs="+", choices=PROGRAMS, default=list(PROGRAMS))
     parser.add_argument("--repeats", type=int, default=3, help="runs behind each median (3)")
     parser.add_argument("--pairs", type=int, default=10, help="runs behind each slowdown (10)")

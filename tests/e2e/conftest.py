@@ -96,6 +96,7 @@ def shim(workload):
 
 def pytest_addoption(parser):
     parser.addoption("--matrix", action="store_true", help="also test each version of each runtime")
+    parser.addoption("--moments", type=int, default=8, help="how many of test_chaos.py's to try")
 
 
 def pytest_collection_modifyitems(config, items):
