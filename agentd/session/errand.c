@@ -212,8 +212,7 @@ struct error *errand_resume(const struct places *places, const Pb__Resume *resum
         send_to(places->sessions, resume->session, MESSAGE(RESUME, .resume = (Pb__Resume *)resume));
     if (*socket >= 0 || errno == EAGAIN) /* the link then ends, and the client tries again */
         return NULL;
-    AUTO_CLOSE int spool = rendezvous_open_spool(places->sessions, resume->session);
-    if (spool < 0)
+    if (!rendezvous_has_remains(places->sessions, resume->session))
         return error_new("its session is no longer there; check the target, and record again");
     return error_new("its session has died; `sonde session fetch --session %s -o RESULT` adds what "
                      "it had spooled",

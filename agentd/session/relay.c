@@ -1,5 +1,7 @@
 #include "agentd/session/relay.h"
 
+#include "agentd/session/places.h"
+#include "agentd/session/rendezvous.h"
 #include "agentd/session/self.h"
 #include "agentd/session/session.h"
 #include "common/base.h"
@@ -54,9 +56,9 @@ void relay_copy(int input, int output, int socket)
     fcntl(output, F_SETFL, fcntl(output, F_GETFL) | O_NONBLOCK);
     for (;;) {
         struct pollfd fds[] = {lane_wants(&up), lane_wants(&down)};
-        /* The session has gone, and sshd, on a dead link, does not take the rest. */
+        /* One side has gone, and the other is a stopped session, or an sshd on a dead link. */
         if (poll(fds, COUNT_OF(fds), STALL_MS) == 0 &&
-            poll(&(struct pollfd){socket, 0, 0}, 1, 0) > 0)
+            (down.from < 0 || poll(&(struct pollfd){socket, 0, 0}, 1, 0) > 0))
             return;
         if (fds[0].revents && !lane_move(&up))
             return;
@@ -100,7 +102,9 @@ int relay_main(const char *directory, pid_t login)
         return EXIT_SUCCESS;
     int status = 0;
     TEMP_FAILURE_RETRY(waitpid(session, &status, 0));
-    if (WIFSIGNALED(status))
-        errx(EXIT_FAILURE, "the session ended with the signal \"%s\"", strsignal(WTERMSIG(status)));
-    return WEXITSTATUS(status);
+    if (!WIFSIGNALED(status))
+        return WEXITSTATUS(status);
+    /* Listing the sessions clears the dead one's socket. */
+    rendezvous_list(places_for_client(directory).sessions, &(sighting_list){0});
+    errx(EXIT_FAILURE, "the session ended with the signal \"%s\"", strsignal(WTERMSIG(status)));
 }

@@ -129,6 +129,12 @@ bool rendezvous_is_alive(int directory, const char *name)
     return is_alive(directory, name);
 }
 
+bool rendezvous_has_remains(int directory, const char *name)
+{
+    AUTO_CLOSE int locked = lock(directory);
+    return !is_alive(directory, name) && keeps_spool(directory, name);
+}
+
 char *rendezvous_spool_name(const char *name)
 {
     return xasprintf(SPOOL_PREFIX "%s", name);

@@ -26,6 +26,8 @@ void rendezvous_leave(int directory, const char *name);
  */
 void rendezvous_list(int directory, sighting_list *sightings);
 bool rendezvous_is_alive(int directory, const char *name);
+/* True if the session has died and left something to fetch. It clears what else that left. */
+bool rendezvous_has_remains(int directory, const char *name);
 /* A socket that does not block; or -1, with EAGAIN if the session is there but is not answering. */
 int rendezvous_connect(int directory, const char *name);
 

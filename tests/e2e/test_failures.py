@@ -2,10 +2,10 @@
 
 import os
 import signal
-import subprocess
 
 import pytest
 
+import stage
 from live import has_ended, recording
 from machine import wait_until
 
@@ -49,20 +49,15 @@ def test_an_existing_result_is_never_overwritten(sonde):
 
 
 @pytest.fixture
-def small_disk(tmp_path, cleanup):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "none", disk]).returncode:
-        pytest.skip("this machine does not allow mounting a tmpfs")
-    cleanup.callback(subprocess.run, ["umount", "--lazy", disk])
-    return disk
+def small_disk(cleanup):
+    return cleanup.enter_context(stage.small_disk("16m"))
 
 
 def test_a_full_disk_keeps_what_was_stored(sonde, small_disk, workload, spawn):
     program = spawn(workload("collect/maze.c"), 100, 8)
     with recording(sonde, "-p", program.pid, name=small_disk / "full.sonde") as live:
         live.await_batches(3)
-        subprocess.run(["cp", "/dev/zero", small_disk / "filler"], stderr=subprocess.DEVNULL)
+        stage.fill(small_disk)
         result = live.finish(2)
     assert "No space left" in live.stderr and len(live.stderr.splitlines()) == 1
     assert not result.summary()["finished"]
@@ -103,7 +98,7 @@ def test_whatever_dies_the_program_runs_on_and_the_rest_stops(sonde, sshd, workl
         result = live.finish(-signal.SIGKILL if victim == "client" else 2)
     wait_until(lambda: has_ended(relay) and has_ended(session), "the agent to end")
     assert victim == "client" or f"kept in {result.path}" in live.stderr
-    assert program.poll() is None
+    assert program.poll() is None and not list(sshd.tmpdir.glob("*/session-*"))
     assert not result.summary()["finished"]
     assert result.folded().share("hot_a") > 0.6
 
