@@ -33,6 +33,7 @@ struct spool {
     VEC(struct piece) pieces;
     _Atomic uint64_t batch_bytes, file_bytes;
     uint64_t margin;
+    uint64_t most_bytes; /* that its batches have taken */
     enum spool_room room;
     bool cut_window, skipping;
 };
@@ -130,12 +131,23 @@ uint64_t spool_first(const struct spool *spool)
     return spool->pieces.count ? spool->pieces.items->first : 0;
 }
 
+/*
+ * A disk that others have filled is an incident that a flight recording is for. So it does not give
+ * up its window then: it stops growing, and reuses the room of the pieces that it drops.
+ */
 static enum spool_room room_for(const struct spool *spool, uint64_t bytes)
 {
+    uint64_t reused = spool->setup.keep_us ? MIN(bytes, spool->most_bytes - spool->batch_bytes) : 0;
     uint64_t used = spool->batch_bytes + (spool->setup.is_result ? 0 : spool->file_bytes);
-    return used + bytes > spool->setup.limit     ? SPOOL_AT_LIMIT
-           : bytes > disk_room(spool->directory) ? SPOOL_DISK_FULL
-                                                 : SPOOL_ROOMY;
+    return used + bytes > spool->setup.limit              ? SPOOL_AT_LIMIT
+           : bytes - reused > disk_room(spool->directory) ? SPOOL_DISK_FULL
+                                                          : SPOOL_ROOMY;
+}
+
+static void count_bytes(struct spool *spool, uint64_t bytes)
+{
+    spool->batch_bytes += bytes;
+    spool->most_bytes = MAX(spool->most_bytes, spool->batch_bytes);
 }
 
 /* A failed write is taken back, so that what follows it can be read. */
@@ -151,7 +163,7 @@ static bool write_entry(struct spool *spool, const Pb__Entry *entry)
     }
     size_t size = journal_size(entry);
     piece->bytes += size;
-    spool->batch_bytes += size;
+    count_bytes(spool, size);
     return true;
 }
 
@@ -172,7 +184,7 @@ static bool open_piece(struct spool *spool, const Pb__Batch *batch)
     spool->journal = take_fd(&fd);
     size_t size = journal_size(ENTRY(HEADER, .header = spool->header));
     VEC_PUSH(&spool->pieces, {batch->sequence, batch->sequence, batch->begin_us, size});
-    spool->batch_bytes += size;
+    count_bytes(spool, size);
     return true;
 }
 
@@ -199,7 +211,7 @@ static void keep_notices(Pb__Header *header, const Pb__Batch *batch)
 static bool make_room(struct spool *spool, uint64_t bytes, size_t pieces_to_keep)
 {
     while ((spool->room = room_for(spool, bytes)) != SPOOL_ROOMY && spool->setup.keep_us &&
-           spool->pieces.count > pieces_to_keep) {
+           spool->pieces.count > (spool->room == SPOOL_DISK_FULL ? 1 : pieces_to_keep)) {
         drop_oldest(spool);
         spool->cut_window = true;
     }
@@ -230,7 +242,7 @@ bool spool_append(struct spool *spool, const Pb__Batch *batch)
     spool->skipping = (spool->skipping && !batch->opens_segment) || !write_batch(spool, batch);
     spool->cut_window |= spool->skipping;
     keep_notices(spool->header, batch);
-    while (spool->pieces.count > 1 &&
+    while (!spool->skipping && spool->pieces.count > 1 &&
            spool->pieces.items[1].begin_us + spool->setup.keep_us <= batch->end_us)
         drop_oldest(spool);
     return true;

@@ -15,6 +15,7 @@ from pytest import approx
 from driver import Sonde
 from live import TALKING, has_ended, recording, seconds, sessions, spools, tell
 from machine import BUILD, wait_until
+from stage import fill, small_disk
 
 AGENT = BUILD / "bin" / "sonde-agentd"
 
@@ -167,12 +168,8 @@ def test_the_size_limit_ends_the_sampling(sonde, detach, workload, spawn):
     assert sonde.open(sonde.directory / "stopped.sonde").folded().share("wander") > 0.9
 
 
-def test_a_spool_never_fills_the_disk(sonde, tmp_path, cleanup, workload, spawn):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m,mode=755", "none", disk]).returncode:
-        pytest.skip("this machine does not allow mounting a tmpfs")
-    cleanup.callback(subprocess.run, ["umount", "--lazy", disk])
+def test_a_spool_never_fills_the_disk(sonde, cleanup, workload, spawn):
+    disk = cleanup.enter_context(small_disk("8m"))
     sonde.environment["TMPDIR"] = str(disk)
     sessions(sonde)
     (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - (520 << 10)))
@@ -185,6 +182,20 @@ def test_a_spool_never_fills_the_disk(sonde, tmp_path, cleanup, workload, spawn)
     assert "nearly full" in sonde("record", "--detach", "-p", program.pid, status=2).stderr
     sonde("session", "remove")
     assert not spools(disk)
+
+
+@pytest.mark.parametrize("free_kib", [0, 200])
+def test_a_window_outlasts_a_disk_that_others_fill(sonde, detach, busy, cleanup, free_kib):
+    disk = cleanup.enter_context(small_disk())
+    sonde.environment["TMPDIR"] = str(disk)
+    detach("--keep-last", 1, "-F", 499, "-p", busy.pid)
+    await_elapsed(sonde, 1.5)
+    filler = fill(disk)
+    os.truncate(filler, filler.stat().st_size - (free_kib << 10))
+    await_elapsed(sonde, sessions(sonde)["s"]["elapsed_s"] + 1.5)
+    result = fetch(sonde)
+    assert result.summary()["duration_s"] > 0.2 and result.folded().share("hot_a") > 0.5
+    assert shutil.disk_usage(disk).free >= (free_kib - 32) << 10
 
 
 def test_a_session_is_not_kept_where_a_logout_removes_it(user_sonde, account, spawn, cleanup):
