@@ -4,6 +4,8 @@
 
 /* protobuf-c's worst honest case is a column of empty strings: 2 bytes become about 50. */
 #define MAX_GROWTH 64
+/* No large message is like that: its bytes are numbers, which grow eightfold at most, or text. */
+#define MOST_BYTES (128 * MIB)
 
 struct decoder_block {
     struct decoder_block *next;
@@ -31,7 +33,7 @@ void *decoder_unpack(struct decoder *decoder, const ProtobufCMessageDescriptor *
                      const uint8_t *bytes, size_t size)
 {
     decoder_deinit(decoder);
-    decoder->allowance = 64 * KIB + size * MAX_GROWTH;
+    decoder->allowance = MIN(64 * KIB + size * MAX_GROWTH, MOST_BYTES);
     ProtobufCAllocator allocator = {allocate, keep, decoder};
     return protobuf_c_message_unpack(type, &allocator, size, bytes);
 }

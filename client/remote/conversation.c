@@ -107,6 +107,15 @@ static struct error *take(struct conversation *conversation, const Pb__Message *
                : error_new("the agent does not read what is sent to it");
 }
 
+/* A failure, an event's name and a system call have their own advice. The rest is a wrong message.
+ */
+static struct error *advise(struct error *error, const Pb__Message *message)
+{
+    bool has_advice = !error || error->code || message->kind_case == PB__MESSAGE__KIND_FAILURE ||
+                      message->kind_case == PB__MESSAGE__KIND_LOOKUP;
+    return has_advice ? error : error_advise(error, WRONG_AGENT_ADVICE);
+}
+
 static void on_input(struct bufferevent *link, void *context)
 {
     struct conversation *conversation = context;
@@ -116,7 +125,7 @@ static void on_input(struct bufferevent *link, void *context)
             wire_take(&conversation->reader, bufferevent_get_input(link), &message);
         if (!error && !message)
             break;
-        error = error ?: take(conversation, message);
+        error = error ?: advise(take(conversation, message), message);
         if (error)
             give_up(conversation, error, false);
     }

@@ -7,6 +7,8 @@
 #include "client/remote/remote.h"
 #include "common/wire.h"
 
+#define WRONG_AGENT_ADVICE "check that nothing but this release's agent answers there"
+
 struct conversation_hooks {
     void *context;
     /* Each message but those about the link itself. An error ends the conversation. */

@@ -1,5 +1,6 @@
 #include "client/remote/event_tables.h"
 
+#include "client/remote/conversation.h"
 #include "common/nearest.h"
 
 #include <dlfcn.h>
@@ -207,7 +208,8 @@ struct error *event_tables_answer(const Pb__Lookup *lookup, const Pb__Start *sta
         size_t index = unknown->index;
         if (index >= start->n_events || encodings[index] ||
             !g_str_has_prefix(start->events[index], unknown->stem))
-            return error_new("the agent asked about an event that was not named");
+            return error_new(
+                "the agent asked about an event that was not named; " WRONG_AGENT_ADVICE);
         TRY(error_wrap(encode(&pfm, unknown, &encodings[index]), "-e %s", start->events[index]));
     }
     return NULL;

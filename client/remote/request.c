@@ -1,5 +1,7 @@
 #include "client/remote/request.h"
 
+#include "client/remote/conversation.h"
+
 #define DEADLINE_S 30
 
 static void on_input(struct bufferevent *link, void *context)
@@ -53,8 +55,9 @@ struct error *request_run(struct request *request, const struct remote_options *
     TRY(error);
     if (request->answer->kind_case == PB__MESSAGE__KIND_FAILURE)
         return error_new("%s", request->answer->failure->message);
-    return request->answer->kind_case == kind ? NULL
-                                              : error_new("the agent sent a message out of turn");
+    return request->answer->kind_case == kind
+               ? NULL
+               : error_new("the agent sent a message out of turn; " WRONG_AGENT_ADVICE);
 }
 
 void request_deinit(struct request *request)

@@ -3,11 +3,14 @@
 #include "common/clock.h"
 
 #include <glib.h>
+#include <sys/statvfs.h>
 #include <zstd.h>
 
 #define LARGEST_FILE (UINT64_C(32) << 30)
 #define MOST_FILES 1000000
 #define MOST_REQUESTS 128
+/* An agent keeps no more files open, and each lull goes through them all. */
+#define MOST_WAITING 1024
 #define WINDOW_SMALLEST (16 * KIB)
 #define WINDOW_FIRST (64 * KIB)
 #define WINDOW_LARGEST (2 * MIB)
@@ -175,18 +178,31 @@ static bool is_coming(const struct fetcher *fetcher, const struct transfer *tran
     return owner == fetcher || (oldest && now_ns() - oldest->sent_ns < STALL_NS);
 }
 
+static bool has_room(const struct fetcher *fetcher, uint64_t size)
+{
+    struct statvfs disk;
+    return fstatvfs(fetcher->result->directory, &disk) < 0 || !disk.f_blocks ||
+           fetcher->totals.wanted - fetcher->totals.received + size <
+               (uint64_t)disk.f_bavail * disk.f_frsize;
+}
+
 /* Waits for it, finds that it is here, or asks for it. */
 static struct error *place(struct fetcher *fetcher, struct transfer *transfer)
 {
     if (is_coming(fetcher, transfer)) {
-        g_queue_push_tail(&fetcher->waiting, transfer);
+        if (fetcher->waiting.length < MOST_WAITING)
+            g_queue_push_tail(&fetcher->waiting, transfer);
+        else
+            release(fetcher, transfer->number);
         return NULL;
     }
     bool cached;
     TRY(result_link_cached(fetcher->result, &transfer->digest, served(transfer), &cached));
     AUTO_CLOSE int archived =
         cached ? -1 : result_open_file(fetcher->result, &transfer->digest, served(transfer));
-    if (cached || archived >= 0 || !transfer->size) {
+    bool needed = !cached && archived < 0 && transfer->size;
+    if (!needed || !has_room(fetcher, transfer->size)) {
+        fetcher->totals.too_large += needed;
         release(fetcher, transfer->number);
         return NULL;
     }

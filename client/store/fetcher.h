@@ -12,7 +12,8 @@ struct fetch_totals {
     uint64_t wanted, received; /* of the files that have to travel */
     uint64_t sent_bytes;       /* this end's requests */
     uint64_t release_bytes;
-    unsigned failed; /* files that changed or vanished on the way */
+    unsigned failed;    /* files that changed or vanished on the way */
+    unsigned too_large; /* and those that the result's disk has no room for */
 };
 
 /*

@@ -9,6 +9,8 @@
 
 /* The batches that can come between the order to stop and the last. */
 #define LAST_BATCHES 3
+#define MOST_NOTICES 100
+#define LONGEST_NOTICE 1000
 
 struct recorder {
     struct remote *remote;
@@ -25,6 +27,7 @@ struct recorder {
     uint64_t batches; /* the sequence number of the next */
     uint64_t journal_bytes, largest_batch;
     bool full, overflowed;
+    unsigned notices;
     Pb__Footer totals;
     struct recording state;
     /* Why nothing more can be stored. A launched command is still seen to its end. */
@@ -113,6 +116,18 @@ static void offer_file(void *context, const Pb__File *file)
         note_store_error(recorder, fetcher_offer(recorder->fetcher, file));
 }
 
+/* A fetch brings old news, which the summary has. */
+static void pass_notices(struct recorder *recorder, char *const *notices, size_t count)
+{
+    for (size_t i = 0; i < count && !recorder->start->retrieve && recorder->notices < MOST_NOTICES;
+         i++) {
+        g_autofree char *notice = g_strndup(notices[i], LONGEST_NOTICE);
+        recorder->hooks.notice(recorder->hooks.context, notice);
+        if (++recorder->notices == MOST_NOTICES)
+            recorder->hooks.notice(recorder->hooks.context, "no more notices are shown");
+    }
+}
+
 static void take_header(struct recorder *recorder, Pb__Header *header)
 {
     const Pb__Start *start = recorder->start;
@@ -129,8 +144,7 @@ static void take_header(struct recorder *recorder, Pb__Header *header)
     recorder->state.headed = recorder->state.sampling = true;
     recorder->state.begun = !recorder->store_error;
     g_strlcpy(recorder->state.session, header->session, sizeof(recorder->state.session));
-    for (size_t i = 0; i < header->n_notices && !start->retrieve; i++)
-        recorder->hooks.notice(recorder->hooks.context, header->notices[i]);
+    pass_notices(recorder, header->notices, header->n_notices);
     if (start->detach) {
         end(recorder, NULL);
         return;
@@ -154,8 +168,7 @@ static struct error *take_batch(struct recorder *recorder, Pb__Batch *batch)
     conversation_acknowledge(recorder->conversation, recorder->batches);
     for (size_t i = 0; i < batch->n_files; i++)
         offer_file(recorder, batch->files[i]);
-    for (size_t i = 0; i < batch->n_notices && !recorder->start->retrieve; i++)
-        recorder->hooks.notice(recorder->hooks.context, batch->notices[i]);
+    pass_notices(recorder, batch->notices, batch->n_notices);
     struct recording *state = &recorder->state;
     state->elapsed_us = batch->end_us;
     state->paused = batch->paused;
@@ -189,7 +202,11 @@ static void take_footer(struct recorder *recorder, const Pb__Footer *footer)
     if (recorder->channels)
         totals.stdio_bytes += channels_sent_bytes(recorder->channels);
     append(recorder, ENTRY(FOOTER, .footer = &totals));
-    end(recorder, NULL);
+    end(recorder, !files->too_large
+                      ? NULL
+                      : error_new("the disk has no room for %u of the target's files, so names "
+                                  "will be missing; make room, or give -o a path on another disk",
+                                  files->too_large));
 }
 
 static void finish_if_done(void *context)
@@ -204,8 +221,8 @@ static void finish_if_done(void *context)
     recorder->finishing = true;
     conversation_last(recorder->conversation);
     /* The target may then delete the only other copy. */
-    bool stored =
-        !recorder->store_error && (!recorder->start->retrieve || fdatasync(recorder->journal) == 0);
+    bool stored = !recorder->store_error && !fetcher_totals(recorder->fetcher)->too_large &&
+                  (!recorder->start->retrieve || fdatasync(recorder->journal) == 0);
     send_message(recorder, MESSAGE(FINISH, .finish = stored));
 }
 
@@ -226,7 +243,8 @@ static struct error *take_failure(struct recorder *recorder, const Pb__Failure *
 {
     if (recorder->state.headed) /* the status of a command that has run stands */
         return error_new("%s", failure->message);
-    recorder->state.exited = failure->status == 126 || failure->status == 127;
+    recorder->state.exited =
+        recorder->start->launch && (failure->status == 126 || failure->status == 127);
     recorder->state.status = failure->status;
     return error_new("%s", failure->message);
 }
@@ -261,8 +279,11 @@ static struct error *handle(struct recorder *recorder, const Pb__Message *messag
     if (started == (message->kind_case == PB__MESSAGE__KIND_HEADER))
         return error_new("the agent sent a message out of turn");
 
+    uint64_t earlier_ns = recorder->start->retrieve ? recorder->start->retrieve->start_unix_ns : 0;
     switch (message->kind_case) {
     case PB__MESSAGE__KIND_HEADER:
+        if (earlier_ns && earlier_ns != message->header->start_unix_ns)
+            return error_new("the agent sent another recording than the result's");
         take_header(recorder, message->header);
         return NULL;
     case PB__MESSAGE__KIND_BATCH:
@@ -307,7 +328,10 @@ static struct error *on_message(void *context, const Pb__Message *message, size_
 {
     struct recorder *recorder = context;
     *counter_for(recorder, message) += size;
-    return handle(recorder, message);
+    TRY(handle(recorder, message));
+    /* With no errno it is the agent that is at fault, and only a command is worth waiting for. */
+    bool at_fault = recorder->store_error && !recorder->store_error->code;
+    return at_fault && !recorder->channels ? TAKE(recorder->store_error) : NULL;
 }
 
 static void show_progress(struct recorder *recorder)
