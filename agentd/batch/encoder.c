@@ -6,6 +6,7 @@
 #define FIRST_NODE PB__STACK_END__STACK_END_FIRST_NODE
 #define PATH_LIMIT (UNWIND_FRAME_LIMIT + 256)
 #define OFFSET_BITS 48
+#define PATHS 8
 #define KEY_MODULES 4096 /* which leaves 20 bits of a node's key for its parent */
 
 /* A segment ends at any of these. The deepest stack more still leaves each table at 2 MiB. */
@@ -24,6 +25,13 @@ struct step {
     uint64_t offset;
 };
 
+/* A thread's last stack, outermost first. Its next one usually shares most of it. */
+struct path {
+    size_t length;
+    Pb__StackEnd end;
+    struct step steps[PATH_LIMIT];
+};
+
 struct encoder {
     file_number_fn *file_number;
     void *context;
@@ -35,11 +43,8 @@ struct encoder {
     uint64_t segment_start_us;
     struct map threads, modules, symbols, frames, nodes; /* each to an id plus 1 */
     VEC(uint64_t) thread_time, module_offset;            /* the last ones, by id */
-
-    /* The last stack, outermost first. The next one usually shares most of it. */
-    struct step path[PATH_LIMIT];
-    size_t path_length;
-    Pb__StackEnd path_end;
+    VEC(uint64_t) node_keys;  /* `nodes` lacks those that were made straight after their parent */
+    struct path paths[PATHS]; /* shared by threads whose serials are that far apart */
 };
 
 struct encoder *encoder_create(file_number_fn *file_number, void *context)
@@ -59,7 +64,9 @@ static void end_segment(struct encoder *encoder)
         map_deinit(tables[i]);
     VEC_DEINIT(&encoder->thread_time);
     VEC_DEINIT(&encoder->module_offset);
-    encoder->path_length = 0;
+    VEC_DEINIT(&encoder->node_keys);
+    for (size_t i = 0; i < PATHS; i++)
+        encoder->paths[i].length = 0;
     encoder->segment_begun = encoder->closing = false;
     encoder->segments_ended++;
     wait_columns_deinit(&encoder->columns.waits);
@@ -170,6 +177,7 @@ void encoder_add_renaming(struct encoder *encoder, uint64_t offset, struct frame
 /* A stack that is being interned, from its root inwards. */
 struct descent {
     const struct thread *thread;
+    struct path *path;
     uint32_t node;
     size_t depth;
     bool shared;          /* so far it is the same as the last stack */
@@ -194,6 +202,22 @@ static uint32_t frame_reference(struct encoder *encoder, uint32_t module, const 
     return 0;
 }
 
+/* Most nodes are made straight after their parent. Those are found there, and spare the map. */
+static uint32_t intern_node(struct encoder *encoder, uint32_t parent, uint64_t key, bool *is_new)
+{
+    __auto_type keys = &encoder->node_keys;
+    size_t index = parent < FIRST_NODE ? SIZE_MAX : parent + 1 - FIRST_NODE;
+    if (index != keys->count && (index > keys->count || keys->items[index] != key)) {
+        struct map_slot *slot = map_put(&encoder->nodes, key);
+        slot->number = slot->number ?: keys->count + 1;
+        index = slot->number - 1;
+    }
+    *is_new = index == keys->count;
+    if (*is_new)
+        VEC_PUSH(keys, key);
+    return FIRST_NODE + (uint32_t)index;
+}
+
 /* Nearly every frame fits in its node's key as it is, which saves looking the frame up. */
 static void descend(struct encoder *encoder, struct descent *descent, const struct frame *frame)
 {
@@ -209,7 +233,7 @@ static void descend(struct encoder *encoder, struct descent *descent, const stru
         place = (uint64_t)(KEY_MODULES - 1) << 32 | (reference ? reference : encoder->frames.count);
     }
     uint64_t key = (uint64_t)descent->node * KEY_MODULES << 32 | place;
-    descent->node = FIRST_NODE + intern(&encoder->nodes, key, &is_new);
+    descent->node = intern_node(encoder, descent->node, key, &is_new);
     if (!is_new) {
         descent->known = descent->node;
         return;
@@ -224,8 +248,8 @@ static void descend_all(struct encoder *encoder, struct descent *descent,
 {
     while (count-- > 0 && descent->depth < PATH_LIMIT) {
         const struct frame *frame = &frames[count];
-        struct step *step = &encoder->path[descent->depth];
-        descent->shared = descent->shared && descent->depth < encoder->path_length &&
+        struct step *step = &descent->path->steps[descent->depth];
+        descent->shared = descent->shared && descent->depth < descent->path->length &&
                           step->offset == frame->offset && step->binary == frame->binary->number;
         if (descent->shared) {
             descent->node = descent->known = step->node;
@@ -239,14 +263,16 @@ static void descend_all(struct encoder *encoder, struct descent *descent,
 
 void encoder_add_row(struct encoder *encoder, const struct row *row)
 {
+    struct path *path = &encoder->paths[row->thread->serial % PATHS];
     struct descent descent = {.thread = row->thread,
+                              .path = path,
                               .node = row->end,
                               .known = row->end,
-                              .shared = row->end == encoder->path_end};
+                              .shared = row->end == path->end};
     descend_all(encoder, &descent, row->user, row->user_count);
     descend_all(encoder, &descent, row->kernel, row->kernel_count);
-    encoder->path_length = descent.depth;
-    encoder->path_end = row->end;
+    path->length = descent.depth;
+    path->end = row->end;
 
     uint32_t thread = encoder_thread_id(encoder, row->thread);
     uint64_t *last_time = &encoder->thread_time.items[thread];
@@ -323,7 +349,7 @@ uint32_t encoder_segment(const struct encoder *encoder)
 
 static bool segment_is_full(const struct encoder *encoder)
 {
-    return encoder->nodes.count >= SEGMENT_NODES || encoder->modules.count >= SEGMENT_MODULES ||
+    return encoder->node_keys.count >= SEGMENT_NODES || encoder->modules.count >= SEGMENT_MODULES ||
            encoder->threads.count >= SEGMENT_THREADS;
 }
 
