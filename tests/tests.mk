@@ -20,7 +20,7 @@ test-runtimes:
 
 chaos:
 	@$(INSTALL_PACKAGES) build demo test
-	@$(MAKE) e2e E2E='-n 8 --moments 200 --junitxml=$(BUILD)/chaos.xml tests/e2e/test_chaos.py'
+	@$(MAKE) e2e E2E='tests/e2e/test_chaos.py -n 8 --moments=200 --junitxml=$(BUILD)/chaos.xml'
 
 demo:
 	@$(INSTALL_PACKAGES) build demo
