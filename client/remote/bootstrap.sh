@@ -100,6 +100,7 @@ sonde_install() {
     # shellcheck disable=SC2012
     (cd "$directory" && ls -t agent-* | sed 1,3d | xargs rm -f) 2>/dev/null </dev/null
     part=$directory/part-$token
+    trap 'rm -f "$part"; exit 1' HUP PIPE TERM
     sonde_has_room && sonde_receive && mv -f "$part" "$agent" && return
     rm -f "$part"
     return 1

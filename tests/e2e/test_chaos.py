@@ -72,7 +72,9 @@ class Moment:
         return self.stage.sessions() if name == "session" else self.stage.logins()
 
     def await_client(self):
-        wait_until(lambda: self.client.poll() is not None, "the client to end", 70)
+        """Its longest deadline is for sending the agent, where silence may be a slow link."""
+        deadline = 70 if self.begun else 220
+        wait_until(lambda: self.client.poll() is not None, "the client to end", deadline)
 
     def await_session(self):
         wait_until(lambda: time.sleep(0.3) or not self.stage.sessions(), "the session to end", 60)
@@ -166,6 +168,7 @@ class Moment:
         return "cut short", max(lacks_s, 0)
 
 
+@pytest.mark.timeout(400)
 def test_a_moment(seed, cleanup, account, workload, spawn, record_property):
     moment = Moment(seed, cleanup, account, workload("collect/pulse.c", "-static"), spawn)
     detached = moment.kind in ("detach", "flight")
