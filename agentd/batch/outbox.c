@@ -230,6 +230,11 @@ bool outbox_is_full(const struct outbox *outbox)
     return outbox->bytes >= MOST_BYTES;
 }
 
+bool outbox_is_stranded(const struct outbox *outbox)
+{
+    return outbox->expected < outbox->cursor;
+}
+
 bool outbox_all_sent(const struct outbox *outbox)
 {
     return outbox->cursor >= outbox->next;

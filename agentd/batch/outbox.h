@@ -38,5 +38,7 @@ const Pb__Progress *outbox_progress(const struct outbox *outbox);
 bool outbox_is_backed_up(const struct outbox *outbox);
 /* True while so much is waiting that nothing more should be encoded. */
 bool outbox_is_full(const struct outbox *outbox);
+/* True if batches have gone from the spool, so that none can be sent until a segment opens. */
+bool outbox_is_stranded(const struct outbox *outbox);
 bool outbox_all_sent(const struct outbox *outbox);
 bool outbox_all_spooled(const struct outbox *outbox);

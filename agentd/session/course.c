@@ -68,6 +68,7 @@ void course_footer(const struct session *session, Pb__Footer *footer, Pb__Cost *
 {
     pb__footer__init(footer);
     pb__cost__init(footer->cost = cost);
+    footer->cut_short = outbox_is_stranded(session->outbox);
     if (session->pipeline)
         pipeline_cost(session->pipeline, cost);
 }
@@ -232,7 +233,8 @@ static void mind_spool(struct session *session)
 static void take_batch(struct session *session)
 {
     uint64_t now = now_ns();
-    bool closes = now >= session->seam_ns || (session->keep_ns && spool_wants_seam(session->spool));
+    bool closes = now >= session->seam_ns || outbox_is_stranded(session->outbox) ||
+                  (session->keep_ns && spool_wants_seam(session->spool));
     if (closes && session->segment_ns)
         session->seam_ns = now + MIN(session->segment_ns, LONGEST_SEGMENT_NS);
     else if (closes)

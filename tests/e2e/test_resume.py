@@ -3,6 +3,7 @@
 import hashlib
 import os
 import secrets
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -153,6 +154,32 @@ def test_what_a_crashed_agent_had_spooled_completes_the_result(sonde, sshd, wan,
     after = result.summary()
     assert after["samples"] > before["samples"] and not after["paused_s"] and not after["finished"]
     assert result.folded().share("hot_a") > 0.6 and not spools(sshd.tmpdir)
+
+
+@pytest.mark.parametrize("ends", [False, True], ids=["sampling on", "at the end"])
+def test_a_spool_that_is_removed_is_no_silent_loss(sonde, sshd, wan, spawn, direct, ends):
+    with recording(sonde, *sshd.arguments, "-p", spawn("sleep", 100).pid) as live:
+        live.await_batches()
+        wan.refusing = True
+        wan.cut()
+        await_spool(sshd)
+        if ends:
+            sonde("session", "stop", **direct)
+        shutil.rmtree(*spools(sshd.tmpdir))
+        wan.refusing = False
+        if not ends:
+            live.await_batches()
+            live.process.terminate()
+        summary = live.finish().summary()
+    assert not summary["finished"] or summary["paused_s"]
+
+
+def test_a_link_that_drops_during_the_upload_leaves_nothing(sonde, sshd):
+    with Wan(sshd, 2_000_000) as wan, sonde.start("record", *sshd.arguments, "-p", 1):
+        wait_until(lambda: wan.carried > 50_000, "the upload")
+        assert list(sshd.tmpdir.glob("*/part-*"))
+        wan.cut()
+        wait_until(lambda: not list(sshd.tmpdir.glob("*/part-*")), "the part to be removed")
 
 
 def test_passwords_are_asked_for_once(sonde, cleanup):
