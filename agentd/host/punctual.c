@@ -25,10 +25,13 @@ void punctual_ask(void)
     prctl(PR_SET_TIMERSLACK, 1);
 }
 
-bool punctual_insist(void)
+bool punctual_insist(pthread_t thread)
 {
-    if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1}) == 0)
-        return true;
-    punctual_ask();
-    return false;
+    return pthread_setschedparam(thread, SCHED_FIFO, &(struct sched_param){1}) == 0;
+}
+
+bool punctual_insists(uint32_t tid)
+{
+    int policy = sched_getscheduler((pid_t)tid) & ~SCHED_RESET_ON_FORK;
+    return policy != SCHED_OTHER && policy != SCHED_BATCH && policy != SCHED_IDLE;
 }

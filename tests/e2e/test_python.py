@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,6 +14,7 @@ from machine import CHECKOUT, WORKLOADS
 
 DEBIAN = "/usr/bin/python3"
 MISSED = "[Python frames missed]"
+NEVER_PREEMPTS = ["--via", "chrt --batch 0 setpriv --bounding-set -sys_nice"]
 VERSIONS = [pytest.param(f"3.{minor}", marks=pytest.mark.matrix) for minor in range(6, 16)]
 
 
@@ -109,9 +111,7 @@ def test_an_attach_to_a_container(python, sonde, scripts, spawn):
     check_turns(sonde.record("-p", jail.pid, "-F", 3001, "-d", 1.5), least=0.8)
 
 
-@pytest.mark.parametrize(
-    "policy", [[], ["--via", "chrt --batch 0 setpriv --bounding-set -sys_nice"]]
-)
+@pytest.mark.parametrize("policy", [[], NEVER_PREEMPTS])
 def test_native_frames_are_under_their_own_callers(python, sonde, scripts, workload, policy):
     """A batch thread never preempts, so nearly all of the second agent's captures are late."""
     library = workload("python/extension.c", "-shared", "-fPIC")
@@ -133,6 +133,30 @@ def test_native_frames_are_under_their_own_callers(python, sonde, scripts, workl
         order = [stack.index(name) for name in ("native", "calls_back", "relay", "light", "spin")]
         assert order == sorted(order)
     assert stacks.share("spin") > 0.05
+
+
+@pytest.mark.parametrize(
+    "agent, program", [([], []), (NEVER_PREEMPTS, []), ([], ["chrt", "--fifo", 2])]
+)
+def test_a_system_call_is_under_its_own_caller(sonde, scripts, agent, program):
+    """The second agent, and the third beside a real-time program, get the CPU only at a nap."""
+    command = [*program, DEBIAN, scripts / "scenes.py", "hasty", 0.3]
+    stacks = stacks_of(sonde.record(*agent, "-F", 3001, "--", *command))
+    drawing = Folded({s: t for s, t in stacks.items() if "getrandom" in "".join(s)})
+    assert drawing.total > 0.01e6 and not drawing.through("naps")
+    assert agent or program or drawing.share("draws") > 0.9
+
+
+@pytest.mark.exclusive
+def test_a_real_time_program_that_keeps_its_cpu_holds_nothing_up(sonde, scripts, spawn):
+    if len(cpus := os.sched_getaffinity(0)) < 2:
+        pytest.skip("it takes a second CPU")
+    hog = ["taskset", "-c", max(cpus), "chrt", "--fifo", 2, DEBIAN, scripts / "scenes.py"]
+    process = spawn(*hog, "stuck", 0, stdout=subprocess.PIPE)
+    process.stdout.readline()
+    result = sonde.record("-p", process.pid, "-d", 0.2, "--no-finalize", deadline=15)
+    process.kill()
+    assert result.summary()["finished"] and stacks_of(result).share(MISSED) > 0.9
 
 
 def test_each_thread_has_its_frames_and_its_waits_for_the_gil(python, sonde, scripts):

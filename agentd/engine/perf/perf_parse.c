@@ -98,12 +98,9 @@ bool perf_parse_moment(const struct perf_parser *parser, struct ring_record *sam
     struct registers registers;
     if (take_registers(parser->arch, &sample->body, &registers) != PERF_SAMPLE_REGS_ABI_64)
         return false;
-    /* A system call may go on to write to the stack. */
-    *moment = (struct moment){
-        sample->id.pid, sample->id.tid, sample->id.time + parser->source->clock_offset,
-        registers.value[parser->arch->sp],
-        .needs_witness =
-            (sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER};
+    *moment = (struct moment){sample->id.pid, sample->id.tid,
+                              sample->id.time + parser->source->clock_offset,
+                              .sp = registers.value[parser->arch->sp]};
     return true;
 }
 

@@ -7,6 +7,9 @@
 #define MOST_THREADS 4096
 #define LISTING_ONE_IN 100
 #define LONGEST_REST 32
+#define MOST_CANDIDATES 8
+/* A reading that is quicker than this has not lost its CPU. */
+#define UNBROKEN_NS (20 * NS_PER_US)
 #define EVIDENCE_STEP (2 * KIB)
 #define EVIDENCE_REACH (64 * KIB)
 
@@ -96,11 +99,13 @@ static uint64_t find_state(const struct python_reader *reader, struct peeker *pe
         oldest = state->thread_id;
         nearest = state->thread_id > moment->sp ? MIN(nearest, state->thread_id) : nearest;
     }
+    unsigned candidates = 0;
     VEC_FOREACH(state, &reader->states) {
         uint64_t frame = state->thread_id == (nearest == UINT64_MAX ? oldest : nearest)
                              ? current_frame(&reader->image.layout, peeker, *state, &thread->cframe)
                              : 0;
-        if (frame && stack_mentions(moment, nearest - moment->sp, state->address, frame)) {
+        if (frame && candidates++ < MOST_CANDIDATES &&
+            stack_mentions(moment, nearest - moment->sp, state->address, frame)) {
             thread->state = *state;
             return frame;
         }
@@ -203,15 +208,21 @@ static bool name_frames(struct python_reader *reader, struct peeker *peeker,
     return true;
 }
 
+static void want_state(const struct python_layout *layout, struct peeker *peeker,
+                       const struct python_thread *thread)
+{
+    size_t state_size = MAX(layout->thread.id, layout->thread.frame) + sizeof(uint64_t);
+    peek_want(peeker, (struct extent){thread->state.address, state_size});
+    if (thread->cframe)
+        peek_want(peeker, (struct extent){thread->cframe, sizeof(uint64_t)});
+}
+
 static void want_the_same(const struct python_layout *layout, struct peeker *peeker,
                           const struct python_thread *thread)
 {
     if (!thread->state.address)
         return;
-    size_t state_size = MAX(layout->thread.id, layout->thread.frame) + sizeof(uint64_t);
-    peek_want(peeker, (struct extent){thread->state.address, state_size});
-    if (thread->cframe)
-        peek_want(peeker, (struct extent){thread->cframe, sizeof(uint64_t)});
+    want_state(layout, peeker, thread);
     /* From 3.11, callees are pushed above their callers. */
     if (layout->minor >= 11 && thread->last.count) {
         uint64_t top = thread->last.items[0].address;
@@ -219,6 +230,18 @@ static void want_the_same(const struct python_layout *layout, struct peeker *pee
     }
     VEC_FOREACH(link, &thread->last)
         peek_want(peeker, (struct extent){link->address, frame_size(layout)});
+}
+
+/* A thread that is only kept from its CPU may get it back, or another, during a reading. */
+static bool has_moved_on(const struct python_layout *layout, struct peeker *peeker,
+                         struct python_thread *thread, const struct link *innermost)
+{
+    peek_init(peeker, peeker->tid);
+    want_state(layout, peeker, thread);
+    peek_want(peeker, (struct extent){innermost->address, frame_size(layout)});
+    uint64_t frame = current_frame(layout, peeker, thread->state, &thread->cframe);
+    return frame != innermost->address ||
+           peek_word(peeker, frame + layout->frame.instruction) != innermost->instruction;
 }
 
 static void forget_threads(struct python_reader *reader)
@@ -238,6 +261,7 @@ struct python_stack *reader_read(struct python_reader *reader, const struct mome
     struct map_slot *slot = map_put(&reader->threads, moment->tid);
     struct python_thread *thread = slot->pointer = slot->pointer ?: NEW(struct python_thread);
 
+    uint64_t began_ns = now_ns();
     struct peeker peeker;
     peek_init(&peeker, moment->tid);
     if (moment->needs_witness)
@@ -253,7 +277,9 @@ struct python_stack *reader_read(struct python_reader *reader, const struct mome
     struct python_stack *stack = xcalloc(1, sizeof(*stack) + chain.count * sizeof(*stack->frames));
     *stack =
         (struct python_stack){moment->tid, moment->time_ns, top ? witness_of(top) : 0, frame, 0};
-    if (!name_frames(reader, &peeker, &chain, count_unchanged(thread, &chain), stack))
+    if (!name_frames(reader, &peeker, &chain, count_unchanged(thread, &chain), stack) ||
+        (moment->deadline_ns && now_ns() > began_ns + UNBROKEN_NS &&
+         has_moved_on(layout, &peeker, thread, chain.links)))
         python_stack_release(&stack);
     VEC_RESERVE(&thread->last, chain.count);
     thread->last.count = chain.count;

@@ -38,6 +38,20 @@ def native(seconds, path):
         calls_back()
 
 
+def hasty(seconds):
+    """Gives up its CPU soon after each system call, which is when a late reading would be made."""
+
+    def draws():
+        os.urandom(8000)
+
+    def naps():
+        time.sleep(1e-6)
+
+    for _ in until(seconds):
+        draws()
+        naps()
+
+
 def in_threads(*functions):
     threads = [threading.Thread(target=function) for function in functions]
     for thread in threads:
