@@ -85,7 +85,8 @@ $(BUILD)/bin/sonde-agentd: $(BUILD)/release/sonde-agentd
 
 $(BUILD)/bin/sonde: $(BUILD)/release/client.a $(BUILD)/release/common.a
 	@mkdir -p $(@D)
-	$(call say,LINK)$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--gc-sections $^ $(CLIENT_LIBS) -o $@
+	$(call say,LINK)$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--gc-sections $(filter %.a %.o,$^) \
+		$(CLIENT_LIBS) -o $@
 
 clean:
 	rm -rf $(BUILD)

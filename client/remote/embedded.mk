@@ -23,3 +23,7 @@ $(EMBEDDED_OBJECT): client/remote/embedded.S $(EMBEDDED)/bootstrap.txt \
 	$(call say,EMBED)$(CC) -DMACHINES='$(MACHINES)' -Wa,-I$(EMBEDDED) -c $< -o $@
 
 $(BUILD)/bin/sonde: $(EMBEDDED_OBJECT)
+
+# Under .SECONDARY, a missing file whose sources are older than the client would not be made.
+.PHONY: other-agents
+$(BUILD)/bin/sonde: $(if $(wildcard $(EMBEDDED_OBJECT)),,other-agents)

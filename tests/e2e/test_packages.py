@@ -169,3 +169,11 @@ def test_a_clone_installs_and_records_over_ssh(tmp_path, sshd, workload):
     run("make", "install", "CFLAGS=-O0", f"PREFIX={tmp_path}/prefix", cwd=clone)
     shutil.rmtree(clone)
     assert_records(Sonde(tmp_path, tmp_path / "prefix/bin/sonde"), sshd, workload)
+
+
+def test_the_client_is_linked_again_when_it_gains_an_agent():
+    # A new name for the list of agents stands for a new list; no source has changed.
+    settings = [f"BUILD={BUILD}", "V=1", f"EMBEDDED_OBJECT={BUILD}/embedded/new.o"]
+    link = f"-o {BUILD}/bin/sonde\n"
+    plan = run("make", "--dry-run", *settings, cwd=CHECKOUT)
+    assert link in plan and "embedded/new.o" in plan
