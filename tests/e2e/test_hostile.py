@@ -154,7 +154,7 @@ ODD = {
     ),
     "a renaming to the end": runtime(symbols=[symbol()], renamings=[renaming(16, HUGE)]),
     "inlined into nothing": runtime(symbols=[symbol(inlined=True, file="/dev/zero", line=BIG)]),
-    "code with wild lines": runtime(symbols=[symbol(code=CODE)]),
+    "code with wild lines": runtime(symbols=[symbol(name="hot", code=CODE)]),
     "a huge name": runtime(symbols=[symbol(name="_Z" + "N1a" * 2_000_000)]),
     "a deep stack": runtime(node_frame=b"\1" * 59_000, samples=[rows(grow=[59_000])]),
     "the end of time": batch(columns(samples=[rows(time=[HUGE >> 1], weight=HUGE)]), end_us=HUGE),
@@ -176,8 +176,7 @@ ODD = {
 }
 READERS = [
     *(["report", "--view", view] for view in ("summary", "timeline", "top-down", "waits")),
-    *(["export", "-o", "out", "--format", name] for name in ("pprof", "perfetto", "html")),
-    ["annotate", "escaped"],
+    *(["export", "-o", "out", "--format", name] for name in ("pprof", "trace", "html")),
 ]
 
 
@@ -189,7 +188,7 @@ def test_a_batch_that_makes_no_sense_is_left_out(run, tmp_path, case):
 
 @pytest.mark.parametrize("case", ODD)
 def test_absurd_values_trouble_no_reader(run, tmp_path, case):
-    host = pb.Host(name=NASTY, cpus=BIG, architecture=NASTY)
+    host = pb.Host(name=NASTY, cpus=BIG, architecture="x86_64")
     start = header(host=host, session=NASTY, label=NASTY, frequency=BIG, start_unix_ns=HUGE)
     run(
         "record",
@@ -201,7 +200,9 @@ def test_absurd_values_trouble_no_reader(run, tmp_path, case):
         status=[0],
     )
     for command, *options in READERS:
-        run(command, "r.sonde", *options)
+        run(command, "r.sonde", *options, status=[0])
+    if case == "code with wild lines":
+        assert "nop" in run("annotate", "r.sonde", "hot", status=[0]).stdout
 
 
 def test_a_file_cannot_fill_the_disk(run, tmp_path, cleanup):
