@@ -155,8 +155,11 @@ static void print_row(const struct printer *printer, struct annotation_row base,
 static void print_passage_heading(const struct printer *printer, const struct passage *passage,
                                   const char *side)
 {
-    if (passage->inlined)
-        g_string_append_printf(printer->line, "%s (inlined), ", passage->function);
+    if (passage->inlined) {
+        g_autofree char *safe = text_safe(passage->function);
+        g_autofree char *name = text_cut_function(safe, MAX_SIDE_WIDTH);
+        g_string_append_printf(printer->line, "%s (inlined), ", name);
+    }
     g_string_append(printer->line, passage->found ?: *passage->file ? passage->file : "No source");
     if (passage->doubt && passage->found)
         g_string_append_printf(printer->line, " may not be the file that was compiled%s", side);

@@ -4,7 +4,10 @@
 
 #define GAP 2
 #define INLINED_MARK " (inlined)"
-#define MIN_TEXT_WIDTH 8
+#define BRIEF_INLINED_MARK " [i]"
+#define MIN_TEXT_WIDTH 10
+#define MIN_FUNCTION_WIDTH 22
+#define LEADING_COLUMNS 3 /* which are shown however narrow the terminal is */
 /* Even in a file, a line of some C++ names would be unreadable. CSV and JSON have them whole. */
 #define MAX_FUNCTION_WIDTH 160
 
@@ -42,13 +45,43 @@ static void measure(struct layout *layout, const struct table *table, size_t *de
     }
 }
 
-/* Narrows the widest text columns until the function has half of the line, if it needs that. */
+static bool is_all_zero(const struct table *table, size_t column)
+{
+    for (size_t row = 0; row < table->row_count; row++) {
+        const char *text = row_of(table, row)[column].text;
+        if (text[strspn(text, "0.")])
+            return false;
+    }
+    return true;
+}
+
+/* Leaves out columns of figures, from the right, until the rest take `room`. Gives what they take.
+ */
+static size_t drop_figures(struct layout *layout, const struct table *table, size_t used,
+                           size_t room, bool only_zeroes)
+{
+    size_t first = 0;
+    for (size_t shown = 0; first < table->column_count && shown < LEADING_COLUMNS; first++)
+        shown += layout->widths[first] != 0;
+    for (size_t i = table->column_count; i-- > first && used > room;) {
+        enum column_type type = table->columns[i].type;
+        bool is_figure = type >= COLUMN_DECIMAL && (type < COLUMN_COUNT || layout->function);
+        if (layout->widths[i] && is_figure && (!only_zeroes || is_all_zero(table, i))) {
+            used -= layout->widths[i] + GAP;
+            layout->widths[i] = 0;
+        }
+    }
+    return used;
+}
+
+/* The function gets half of the line if it needs that, at the cost of zeroes and of other text. */
 static void fit(struct layout *layout, const struct table *table, size_t deepest)
 {
     size_t line = layout->terminal.width, used = 0;
     for (size_t i = 0; i < table->column_count; i++)
         used += layout->widths[i] ? layout->widths[i] + GAP : 0;
     size_t wanted = MIN(layout->function_width, line * 9 / 20);
+    used = drop_figures(layout, table, used, line - wanted, true);
     for (; used + wanted > line; used--) {
         size_t *widest = NULL;
         for (size_t i = 0; i < table->column_count; i++) {
@@ -60,6 +93,9 @@ static void fit(struct layout *layout, const struct table *table, size_t deepest
             break;
         --*widest;
     }
+    size_t room =
+        layout->function ? line - MIN(layout->function_width, MIN_FUNCTION_WIDTH) : line + GAP;
+    used = drop_figures(layout, table, used, room, false);
     layout->function_width = CLAMP(line - MIN(used, line), MIN_TEXT_WIDTH, MAX_FUNCTION_WIDTH);
     layout->indent_step = deepest * 2 <= layout->function_width / 2 ? 2 : 1;
 }
@@ -81,13 +117,14 @@ static void append_function(GString *line, const struct layout *layout, const st
     }
     append_spaces(line, indent);
     size_t width = layout->function_width - MIN(line->len - start, layout->function_width);
-    bool marked = cell->inlined && width >= 2 * strlen(INLINED_MARK);
-    g_autofree char *name =
-        text_cut_function(cell->text, width - (marked ? strlen(INLINED_MARK) : 0));
+    bool is_tight =
+        width < MIN(text_width(cell->text) + strlen(INLINED_MARK), 4 * strlen(INLINED_MARK));
+    const char *mark = is_tight ? BRIEF_INLINED_MARK : INLINED_MARK;
+    bool marked = cell->inlined && width > strlen(INLINED_MARK);
+    g_autofree char *name = text_cut_function(cell->text, width - (marked ? strlen(mark) : 0));
     g_string_append(line, name);
     if (marked)
-        g_string_append_printf(line, "%s" INLINED_MARK "%s",
-                               terminal_style(&layout->terminal, STYLE_FAINT),
+        g_string_append_printf(line, "%s%s%s", terminal_style(&layout->terminal, STYLE_FAINT), mark,
                                terminal_style(&layout->terminal, STYLE_PLAIN));
 }
 

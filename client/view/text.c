@@ -104,18 +104,64 @@ static char *without_nested(const char *name, const char brackets[2], size_t lev
     return g_string_free(kept, false);
 }
 
+/* A Rust method's type says more than its trait, and has to outlast the template arguments. */
+static char *without_trait(const char *name)
+{
+    const char *type_end = NULL;
+    size_t depth = 0;
+    for (const char *at = name; *name == '<' && *at; at += MAX(literal_length(at), 1)) {
+        depth += (size_t)((*at == '<') - (*at == '>'));
+        if (!type_end && (!depth || (depth == 1 && g_str_has_prefix(at, " as "))))
+            type_end = at;
+        if (!depth && at[1] == ':')
+            return g_strdup_printf("%.*s%s", (int)(type_end - name - 1), name + 1, at + 1);
+        if (!depth)
+            break;
+    }
+    return g_strdup(name);
+}
+
+/* What follows the outermost C++ or Rust scope, or a Java class's package; or NULL. */
+static const char *inner_scope(const char *name)
+{
+    for (const char *at = name; *at; at++) {
+        if (at[0] == ':' && at[1] == ':' && at[2])
+            return at + 2;
+        if (at > name && g_ascii_isalnum(at[-1]) && *at == '.' && g_ascii_isupper(at[1]))
+            return at + 1;
+    }
+    return NULL;
+}
+
+/* Leaves the class for as long as there is room for it, and the function's own name to the last. */
+static char *without_scopes(char *name, size_t width)
+{
+    char *parameters = g_strrstr(name, "(" ELLIPSIS ")");
+    if (parameters && parameters > name && !strchr(parameters, ':'))
+        *parameters = 0;
+    const char *kept = name, *inner = text_width(name) > width ? inner_scope(name) : NULL;
+    for (; inner; inner = inner_scope(kept)) {
+        kept = inner;
+        if (strlen(ELLIPSIS) + text_width(kept) <= width)
+            return g_strconcat(ELLIPSIS, kept, NULL);
+    }
+    return text_cut(kept, width);
+}
+
 char *text_cut_function(const char *name, size_t width)
 {
     static const struct {
         const char *brackets;
         size_t level;
     } steps[] = {{"<>", 2}, {"()", 0}, {"<>", 1}, {"<>", 0}};
-    g_autofree char *shorter = g_strdup(name);
+    if (text_width(name) <= width)
+        return g_strdup(name);
+    g_autofree char *shorter = without_trait(name);
     for (size_t i = 0; i < COUNT_OF(steps) && text_width(shorter) > width; i++) {
         g_autofree char *longer = shorter;
         shorter = without_nested(longer, steps[i].brackets, steps[i].level);
     }
-    return text_cut(shorter, width);
+    return text_width(shorter) > width ? without_scopes(shorter, width) : g_steal_pointer(&shorter);
 }
 
 void text_wrap(FILE *out, const char *text, size_t indent, size_t width)

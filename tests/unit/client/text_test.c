@@ -28,12 +28,21 @@ static void names_lose_their_details_first(void **state)
         "(anonymous namespace)::A<...>::operator<<(...)");
     assert_taken_equal(text_cut_function("http.(*conn).serve(a, b, c)", 24),
                        "http.(*conn).serve(...)");
+    assert_taken_equal(text_cut_function(name, 20), "std::map<...>::find");
+    assert_taken_equal(text_cut_function("std::__detail::_Executor<int>::_M_dfs(int)", 26),
+                       "..._Executor<...>::_M_dfs");
+    assert_taken_equal(text_cut_function("java.util.regex.Pattern.compile", 20),
+                       "...Pattern.compile");
+    assert_taken_equal(text_cut_function("<core::ptr::NonNull<T> as core::cmp::PartialEq>::eq", 30),
+                       "core::ptr::NonNull<T>::eq");
+    assert_taken_equal(text_cut_function("<core::fmt::Formatter>::pad", 20), "...Formatter::pad");
 }
 
 static void any_text_is_made_to_fit(void **state)
 {
     static const char *const pieces[] = {
-        "<", ">", "(", ")", "*", "operator", "a", "\xe6\x97\xa5", "\xcc\x81", "\xff", "\033", "-"};
+        "<",        ">",    "(",    ")", "*",  "operator", "a", "\xe6\x97\xa5",
+        "\xcc\x81", "\xff", "\033", "-", "::", " as ",     ".A"};
     for (int round = 0; round < 5000; round++) {
         g_autoptr(GString) text = g_string_new(NULL);
         for (uint32_t count = random_below(30); count; count--)
