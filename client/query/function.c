@@ -48,10 +48,12 @@ static size_t length_without_parameters(const char *name)
     return strlen(name);
 }
 
-/* Also less template arguments, ABI tags and the return type. */
+/* Also less template arguments, ABI tags and the return type. Rust's <T as Trait>::f is T::f. */
 static const char *bare_name(GString *bare, const char *name)
 {
     g_string_truncate(bare, 0);
+    if (*name == '<' && strstr(name, ">::"))
+        g_string_append_len(bare, name + 1, (gssize)strcspn(name + 1, "<> "));
     const char *end = name + length_without_parameters(name);
     int angles = 0, others = 0;
     for (const char *at = name; at < end; at++) {

@@ -213,7 +213,8 @@ static void a_function_is_found_by_the_closest_spelling(void **state)
           (const char *[]){"add", "n::Set::add(int)", "n::Set::add(char const*) const",
                            "void n::sort<n::Set<int> >(int*)", "n::Set::operator()(int)",
                            "n::Set::operator<(n::Set const&)", "n::name[abi:cxx11]()",
-                           "(anonymous namespace)::scan(void (*)(int))", "main.(*T).Run", NULL});
+                           "(anonymous namespace)::scan(void (*)(int))", "main.(*T).Run",
+                           "<a::Disc<T> as a::Shape>::area", NULL});
     uint32_t other = writer_module(&writer, PB__MODULE_KIND__MODULE_KIND_RUNTIME, "/x/other", 0);
     writer_frame(&writer, other, 0, "add");
     writer_flush(&writer, 1000);
@@ -230,6 +231,7 @@ static void a_function_is_found_by_the_closest_spelling(void **state)
     assert_found(query, "Set::operator<", "n::Set::operator<(n::Set const&)");
     assert_found(query, "n::name", "n::name[abi:cxx11]()");
     assert_found(query, "scan", "(anonymous namespace)::scan(void (*)(int))");
+    assert_found(query, "Disc::area", "<a::Disc<T> as a::Shape>::area");
     assert_found(query, "Run", "main.(*T).Run");
     AUTO(functions_deinit) struct functions none;
     assert_refused(functions_find(&none, query, "srot"), "the nearest is sort");
