@@ -24,6 +24,22 @@ bool module_is_runtime_library(const struct module *module)
            starts_with_any(module->name, names);
 }
 
+bool module_is_jvm(const struct module *module)
+{
+    static const char *const names[] = {"libjvm.so", "libjava.so", "libjli.so",
+                                        "libnio.so", "libnet.so",  NULL};
+    return starts_with_any(module->name, names);
+}
+
+/* Version managers and containers put these anywhere. */
+static bool is_virtual_machine(const struct module *module)
+{
+    static const char *const names[] = {"python3", "libpython", "libnode.so", "libcoreclr.so",
+                                        NULL};
+    return module_is_jvm(module) || starts_with_any(module->name, names) ||
+           g_str_equal(module->name, "node");
+}
+
 static enum owner owner_of(const struct module *module)
 {
     static const char *const installed[] = {
@@ -31,10 +47,35 @@ static enum owner owner_of(const struct module *module)
         "/usr/lib32/", "/usr/lib64/", "/usr/libexec/", "/usr/bin/", "/usr/sbin/", NULL};
     if (module_is_runtime_library(module) || g_str_equal(module->name, "[vdso]"))
         return OWNER_LIBRARY;
-    if (module->kind != PB__MODULE_KIND__MODULE_KIND_ELF ||
-        !starts_with_any(module->path, installed))
+    if (module->kind != PB__MODULE_KIND__MODULE_KIND_ELF)
+        return OWNER_USER;
+    if (is_virtual_machine(module))
+        return OWNER_INSTALLED_PROGRAM;
+    if (!starts_with_any(module->path, installed))
         return OWNER_USER;
     return strstr(module->name, ".so") ? OWNER_LIBRARY : OWNER_INSTALLED_PROGRAM;
+}
+
+/* The classes, modules and generated helpers that come with Java, Node and .NET. */
+static bool is_the_runtimes(const char *function, const char *file)
+{
+    static const char *const sources[] = {"java/",    "javax/", "jdk/", "sun/",
+                                          "com/sun/", "node:",  NULL};
+    static const char *const sourceless[] = {"java.",
+                                             "jdk.",
+                                             "sun.",
+                                             "call_stub",
+                                             "StubRoutines",
+                                             "vtable chunks",
+                                             "I2C/C2I",
+                                             "Builtin:",
+                                             "BytecodeHandler:",
+                                             "Stub:",
+                                             "RegExp:",
+                                             "System.",
+                                             "[JIT code]",
+                                             NULL};
+    return *file ? starts_with_any(file, sources) : starts_with_any(function, sourceless);
 }
 
 /* Templates, inline functions and the stubs that lead into a library are in the user's binary. */
@@ -46,7 +87,7 @@ static bool is_the_systems(const struct names *names, const struct name *name)
     const char *function = names_string(names, name->function);
     return starts_with_any(file, sources) || strstr(file, "/include/c++/") ||
            strstr(file, "/lib/python3") || g_str_has_prefix(function, "std::") ||
-           g_str_has_suffix(function, "@plt");
+           g_str_has_suffix(function, "@plt") || is_the_runtimes(function, file);
 }
 
 size_t own_code_names(const struct names *names, const struct name *chain, size_t count)

@@ -9,6 +9,9 @@ bool starts_with_any(const char *text, const char *const *prefixes);
 /* The kernel, or the C or C++ library wherever it is installed. */
 bool module_is_runtime_library(const struct module *module);
 
+/* HotSpot, or one of the native libraries under Java's own classes. */
+bool module_is_jvm(const struct module *module);
+
 /* How many of a location's names are left without the system's at the inner end; 0 if all are. */
 size_t own_code_names(const struct names *names, const struct name *chain, size_t count);
 

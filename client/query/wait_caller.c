@@ -36,6 +36,38 @@ static enum lock_kind lock_kind_of(const char *function)
     return LOCK_UNKNOWN;
 }
 
+/* The JVM has a few functions for all waiting. If a Java method led there, that says more. */
+static void look_past_jvm(const struct query *query, struct wait_caller *caller)
+{
+    static const char *const waiting[] = {"jdk.internal.",
+                                          "sun.misc.",
+                                          "sun.nio.",
+                                          "java.util.concurrent.locks.",
+                                          "java.util.concurrent.ForkJoinPool.",
+                                          "java.lang.Object.wait",
+                                          "java.lang.Thread.sleep",
+                                          NULL};
+    const struct profile *profile = query->profile;
+    const char *called = caller->called;
+    for (uint32_t id = caller->node; id >= NODE_FIRST_FRAME; id = profile->nodes.items[id].parent) {
+        uint32_t location = profile->nodes.items[id].location;
+        const struct module *module =
+            &profile->modules.items[profile->locations.items[location].module];
+        size_t count;
+        const char *function =
+            names_string(query->names, names_at(query->names, location, &count)->function);
+        bool is_java = g_str_equal(module->name, "[java]");
+        if (!is_java && !module_is_jvm(module))
+            return;
+        if (is_java && strchr(function, '.') && !starts_with_any(function, waiting)) {
+            caller->function = function;
+            caller->called = called;
+            return;
+        }
+        called = function;
+    }
+}
+
 struct wait_caller wait_caller_of(const struct query *query, uint32_t leaf)
 {
     const struct profile *profile = query->profile;
@@ -51,6 +83,7 @@ struct wait_caller wait_caller_of(const struct query *query, uint32_t leaf)
             if (!library && !is_library_function(function)) {
                 caller.function = function;
                 caller.node = id;
+                look_past_jvm(query, &caller);
                 return caller;
             }
             innermost = innermost ?: function;

@@ -154,6 +154,16 @@ def test_waits_and_threads(sonde, jdk, start):
     assert any(re.match(r"GC Thread#0|Gang worker#0 \(Parallel GC Threads\)", n) for n in stacks)
 
 
+def test_waits_are_charged_to_the_programs_own_methods(sonde, debian, start):
+    process = start(*debian.java("Scenes", "waits", 60, debian.library))
+    result = sonde.record("-p", process.pid, "-d", 0.3)
+    own = result.rows("hotspots", "--own-code", "--metric", "wait")
+    charged = {row["function"] for row in own if row["self_s"] > 0.1}
+    callers = {row["caller"] for row in result.rows("waits")}
+    for method in "Scenes.enterMonitor", "Scenes.awaitSignal", "Scenes.park", "Scenes.readPipe":
+        assert method in charged and method in callers
+
+
 @pytest.mark.parametrize("mode", ["-Xmixed", "-Xint"])
 def test_jni_both_ways(sonde, jdk, mode):
     command = jdk.java(mode, "Scenes", "jni", 0.7, jdk.library)
