@@ -5,6 +5,7 @@
 #include <math.h>
 
 #define NO_GROUP UINT32_MAX
+#define LEAST_TO_JOIN 4
 
 struct grouper {
     const struct query *query;
@@ -119,12 +120,53 @@ static void add_by_cause(void *context, const struct sample_part *part)
     add_to(grouper, resolved->group, part);
 }
 
+static bool is_on_own_address(const struct wait_group *group)
+{
+    return group->threads.count == 1 && g_str_has_prefix(group->object, "0x");
+}
+
+static uint64_t kind_key(const struct wait_group *group)
+{
+    return (uint64_t)(uintptr_t)group->caller.function << 1 | group->idle;
+}
+
+/* Where each thread of a pool sleeps on a word of its own, no single row would show their sum. */
+static void join_own_addresses(struct wait_groups *groups)
+{
+    AUTO(map_deinit) struct map counts = {0}, joined = {0};
+    VEC_FOREACH(group, &groups->rows)
+        map_put(&counts, kind_key(group))->number += is_on_own_address(group);
+    size_t kept = 0;
+    VEC_FOREACH(group, &groups->rows) {
+        uint64_t count = map_find(&counts, kind_key(group))->number;
+        if (!is_on_own_address(group) || count < LEAST_TO_JOIN) {
+            groups->rows.items[kept++] = *group;
+            continue;
+        }
+        g_free(group->object);
+        struct wait_group *first = map_pointer(&joined, kind_key(group));
+        if (!first) {
+            group->object = g_strdup_printf("%" G_GUINT64_FORMAT " addresses", count);
+            map_put(&joined, kind_key(group))->pointer = &groups->rows.items[kept];
+            groups->rows.items[kept++] = *group;
+            continue;
+        }
+        first->seconds += group->seconds;
+        first->count += group->count;
+        MAP_FOREACH(slot, &group->threads)
+            map_put(&first->threads, map_key(slot));
+        map_deinit(&group->threads);
+    }
+    groups->rows.count = kept;
+}
+
 void wait_groups_by_cause(struct wait_groups *groups, const struct query *query,
                           const struct thread_times *times)
 {
     AUTO(grouper_deinit) struct grouper grouper = grouper_for(groups, query);
     grouper.times = times;
     selection_each(query, METRIC_WAIT, add_by_cause, &grouper);
+    join_own_addresses(groups);
     sort(groups);
 }
 

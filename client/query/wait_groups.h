@@ -25,6 +25,7 @@ struct wait_groups {
     VEC(struct wait_group) rows;
 };
 
+/* Many addresses that one caller waited on, each in a single thread, share a row. */
 void wait_groups_by_cause(struct wait_groups *groups, const struct query *query,
                           const struct thread_times *times);
 /* A lock that was only ever spun on has no object, and a row for each caller. */

@@ -31,6 +31,13 @@ def total(rows, column, **wanted):
     return sum(row[column] for row in rows if wanted.items() <= row.items())
 
 
+def test_a_pools_waits_share_a_row(sonde, workload):
+    result = sonde.record("--", workload("waits/pool.c"))
+    first, locks = result.rows("waits")[0], result.rows("locks")
+    assert (first["object"], first["threads"], first["caller"]) == ("8 addresses", 8, "await_work")
+    assert first["wait_s"] == approx(total(locks, "wait_s", caller="await_work"), abs=1e-5)
+
+
 def test_each_kind_of_wait_for_an_ordinary_user(user_sonde, workload, engine):
     result = user_sonde.record(*engine, "--", workload(ZOO), 0.7, user_sonde.directory)
     waits, folded = by(result.rows("waits"), "caller"), result.folded("--metric", "wait")
