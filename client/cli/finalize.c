@@ -1,4 +1,5 @@
 #include "client/cli/console.h"
+#include "client/cli/pack.h"
 #include "client/cli/reading.h"
 #include "client/view/views.h"
 
@@ -22,10 +23,6 @@ static struct error *run_finalize(struct invocation *invocation)
     }
     AUTO(reading_deinit) struct reading reading = {0};
     TRY(reading_open(&reading, invocation->operands[0]));
-    if (reading.result.unpacked)
-        return error_new("%s is a pack, which cannot be changed; unpack it with `tar -xf`, and "
-                         "finalize the directory",
-                         reading.result.path);
     struct finalize_options options = console_finalize_options();
     options.search_dirs = given.search_dirs;
     options.debuginfod = given.debuginfod;
@@ -33,6 +30,10 @@ static struct error *run_finalize(struct invocation *invocation)
     TRY(names_finalize(&reading.result, &reading.profile, &options, &reading.names));
     console_progress_clear();
     struct query query = {&reading.profile, reading.names, &reading.filter};
+    if (reading.result.unpacked) {
+        AUTO_FREE char *listing = NULL;
+        TRY(pack_write(&query, invocation->operands[0], true, &listing));
+    }
     return view_modules(&query, &(struct view_options){.out = stdout});
 }
 
@@ -40,7 +41,7 @@ const struct command finalize_command = {
     .name = "finalize",
     .usage = "RESULT [--search-dir DIR]... [--debuginfod]",
     .summary = "work out a result's names again, with any better files",
-    .details = "What it finds is archived in the result. It then lists each module's symbols.\n",
+    .details = "What it finds is archived in the result or pack. It then lists each module's symbols.\n",
     .examples = "sonde finalize r000.sonde --search-dir ./build\n"
                 "sonde finalize r000.sonde --debuginfod\n",
     .options = {finalize_options},

@@ -61,10 +61,15 @@ struct error *output_check_apart(const char *path, char *const *inputs)
     return NULL;
 }
 
+bool output_is_stdout(const char *path)
+{
+    return !path || g_str_equal(path, "-") || g_str_equal(path, "/dev/stdout");
+}
+
 struct error *output_open(struct output *output, const char *path, bool binary)
 {
     *output = (struct output){.stream = stdout};
-    if (path && !g_str_equal(path, "-") && !g_str_equal(path, "/dev/stdout")) {
+    if (!output_is_stdout(path)) {
         struct stat status;
         bool is_special = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
         output->path = xstrdup(path);

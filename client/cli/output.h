@@ -18,7 +18,9 @@ struct output {
 
 /* Fails if `path`, which may be NULL, is one of the inputs. They end with NULL. */
 MUST_USE struct error *output_check_apart(const char *path, char *const *inputs);
-/* `path` NULL or "-" is stdout. `binary` refuses a terminal. Call output_deinit() either way. */
+/* NULL and "-" are. */
+bool output_is_stdout(const char *path);
+/* `binary` refuses a terminal. Call output_deinit() either way. */
 MUST_USE struct error *output_open(struct output *output, const char *path, bool binary);
 /* Gives the file its name, in place of any that had it. */
 MUST_USE struct error *output_commit(struct output *output);

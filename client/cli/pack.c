@@ -1,3 +1,5 @@
+#include "client/cli/pack.h"
+
 #include "client/cli/console.h"
 #include "client/cli/output.h"
 #include "client/cli/reading.h"
@@ -28,6 +30,18 @@ static char *folder_for(const char *path)
     return xasprintf("%s.sonde", g_ascii_isalnum(*name) ? name : "result");
 }
 
+struct error *pack_write(const struct query *query, const char *path, bool binaries, char **listing)
+{
+    AUTO(output_deinit) struct output output;
+    TRY(output_open(&output, path, true));
+    AUTO_FREE char *folder = folder_for(path);
+    TRY(export_pack(query,
+                    &(struct pack_options){folder, binaries, show_progress, fileno(output.stream)},
+                    listing));
+    console_progress_clear();
+    return output_commit(&output);
+}
+
 static struct error *run_pack(struct invocation *invocation)
 {
     if (!given.output)
@@ -35,16 +49,9 @@ static struct error *run_pack(struct invocation *invocation)
     TRY(output_check_apart(given.output, invocation->operands));
     AUTO(reading_deinit) struct reading reading = {0};
     TRY(reading_open_query(&reading, invocation->operands[0]));
-    AUTO(output_deinit) struct output output;
-    TRY(output_open(&output, given.output, true));
-    AUTO_FREE char *folder = folder_for(given.output), *listing = NULL;
-    TRY(export_pack(
-        &reading.query,
-        &(struct pack_options){folder, !given.no_binaries, show_progress, fileno(output.stream)},
-        &listing));
-    console_progress_clear();
-    TRY(output_commit(&output));
-    fputs(listing, output.path ? stdout : stderr);
+    AUTO_FREE char *listing = NULL;
+    TRY(pack_write(&reading.query, given.output, !given.no_binaries, &listing));
+    fputs(listing, output_is_stdout(given.output) ? stderr : stdout);
     return NULL;
 }
 

@@ -113,9 +113,26 @@ def test_every_command_reads_a_whole_pack(result, pack, sonde):
     assert diff["new"]["total_s"] == approx(diff["base"]["total_s"], abs=1e-5)
     merged = sonde.json("report", whole.path, part.path, "--view", "summary")
     assert merged["cpu_s"] == approx(whole.summary()["cpu_s"] + part.summary()["cpu_s"], abs=1e-5)
-    assert "tar -xf" in sonde("finalize", whole.path, status=2).stderr
     assert "would be lost" in sonde("pack", whole.path, "-o", whole.path, status=2).stderr
     assert not list(sonde.directory.glob("sonde-*"))
+
+
+def test_finalizing_a_pack_adds_what_it_finds(sonde, pack, workload, tmp_path):
+    program = workload("split.c")
+    subprocess.run(["strip", "-o", tmp_path / "bare", program], check=True)
+    stripped = pack(source=sonde.record("--no-finalize", "--", tmp_path / "bare", 0.1))
+    assert not stripped.folded().through("main")
+    sonde("finalize", stripped.path, "--search-dir", program.parent)
+    shutil.rmtree(sonde.cache)
+    assert "Instruction" in sonde("annotate", stripped.path, "main").stdout
+    assert stripped.path.stat().st_mode & 0o777 == 0o600
+
+
+def test_finalizing_a_pack_with_no_binaries_keeps_its_names(sonde, pack):
+    bare = pack("--no-binaries")
+    before = bare.folded()
+    sonde("finalize", bare.path)
+    assert bare.folded() == before
 
 
 def test_tar_makes_and_opens_packs_too(result, pack, sonde):
