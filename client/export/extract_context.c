@@ -175,8 +175,9 @@ void extract_context(struct encoder *encoder, const struct filter *filter,
             add_loss(encoder, loss, part);
         encoder_flush_if_full(encoder);
     }
+    /* A mark does not say which process set it, and its text may be that process's secret. */
     VEC_FOREACH(mark, &stream->marks) {
-        if (is_inside(filter, mark->time_us))
+        if (!filter->pids.count && is_inside(filter, mark->time_us))
             add_mark(encoder, mark, extract_time(filter, mark->time_us));
         encoder_flush_if_full(encoder);
     }

@@ -135,6 +135,11 @@ def test_finalizing_a_pack_with_no_binaries_keeps_its_names(sonde, pack):
     assert bare.folded() == before
 
 
+def test_an_extract_of_a_process_has_no_marks(result, pack):
+    assert result.rows("marks") and pack("--time", "0.001-", "--no-binaries").rows("marks")
+    assert not pack("--pid", result.phases, "--no-binaries").rows("marks")
+
+
 def test_tar_makes_and_opens_packs_too(result, pack, sonde):
     subprocess.run(
         ["tar", "-xf", pack("--pid", result.phases).path], cwd=sonde.directory, check=True
