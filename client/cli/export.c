@@ -1,5 +1,6 @@
 #include "client/export/export.h"
 
+#include "client/cli/console.h"
 #include "client/cli/output.h"
 #include "client/cli/reading.h"
 #include "client/cli/sources.h"
@@ -120,6 +121,10 @@ static struct error *run_export(struct invocation *invocation)
     AUTO(selection_deinit) struct selection selection = {0};
     if (format->write != export_html) /* it makes its own, of every metric */
         TRY(selection_init(&selection, &reading.query));
+    if (selection.metric && !selection.stacks.count) {
+        g_autofree char *reason = filter_explain_emptiness(&reading.query);
+        console_notice("%s", reason);
+    }
 
     struct export_job job = {.query = &reading.query,
                              .selection = &selection,

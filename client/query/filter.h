@@ -45,6 +45,8 @@ struct query {
 
 const struct stream *first_stream(const struct query *query);
 bool has_several_hosts(const struct query *query);
+/* Why a query has selected nothing, and what to do about it. For g_free(). */
+char *filter_explain_emptiness(const struct query *query);
 
 /* names_at() for what is shown: with `own_code`, less what was inlined from system headers. */
 const struct name *query_names_at(const struct query *query, uint32_t location, size_t *count);

@@ -108,19 +108,21 @@ void print_functions(const struct query *query, const struct view_options *optio
     wide_end(&wide);
 }
 
-static void explain_focus(const struct query *query, const struct view_options *options)
+static bool explain_focus(const struct query *query, const struct view_options *options)
 {
     const char *pattern = g_regex_get_pattern(query->filter->focus);
     pattern += *pattern == '^';
     size_t length = strspn(pattern, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_:");
     if (!length || pattern[length + (pattern[length] == '$')])
-        return;
+        return false;
     g_autofree char *name = g_strndup(pattern, length);
     AUTO(functions_deinit) struct functions functions;
     struct error *absence = functions_find(&functions, query, name);
-    if (absence)
-        options->warn(absence->message);
+    if (!absence)
+        return false;
+    options->warn(absence->message);
     error_destroy(absence);
+    return true;
 }
 
 void warn_of_few_samples(const struct query *query, const struct view_options *options,
@@ -129,8 +131,10 @@ void warn_of_few_samples(const struct query *query, const struct view_options *o
     if (!options->warn)
         return;
     (void)fflush(options->out);
-    if (!selection->stacks.count && query->filter->focus)
-        explain_focus(query, options);
+    if (!selection->stacks.count && !(query->filter->focus && explain_focus(query, options))) {
+        g_autofree char *reason = filter_explain_emptiness(query);
+        options->warn(reason);
+    }
     g_autofree char *shortfall = sampling_shortfall(query, selection);
     if (!shortfall)
         return;

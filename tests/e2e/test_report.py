@@ -153,6 +153,18 @@ def test_a_narrow_terminal_loses_figures_and_keeps_names(result, view):
     assert "TID" in text if view == "threads" else "second_phase" in text and "libc.so.6" in text
 
 
+@pytest.mark.parametrize("command", ["report", "export"])
+def test_an_empty_selection_says_why(result, command):
+    for option, value, reason in [
+        ("--time", "50-60", "ends at"),
+        ("--pid", 1, "no such process"),
+        ("--thread", "pha", "whole name"),
+        ("--module", "libc", "--view modules"),
+        ("--cpu", 4000, "nothing is selected"),
+    ]:
+        assert reason in result.sonde(command, result.path, "--format", "csv", option, value).stderr
+
+
 @pytest.mark.parametrize("no_colour", ["", "1"])
 def test_a_terminal_has_colour_unless_told_not_to(result, no_colour):
     ours, theirs = os.openpty()
