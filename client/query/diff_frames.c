@@ -113,7 +113,11 @@ static uint32_t match_function(struct matching *matching, uint32_t id, const str
     const char *text = names_string(matching->query->names, name->function);
     bool is_elf = module->kind == PB__MODULE_KIND__MODULE_KIND_ELF;
     g_autofree char *common = NULL;
-    if (name->unnamed && is_elf && g_str_has_prefix(text, module->name)) {
+    /* Else the same work would be added under one name, and removed under another. */
+    if (is_elf && pair->on_side[SIDE_BASE] && pair->on_side[SIDE_NEW] &&
+        pair->named[SIDE_BASE] != pair->named[SIDE_NEW]) {
+        common = g_strconcat(pair->name, "+?", NULL);
+    } else if (name->unnamed && is_elf && g_str_has_prefix(text, module->name)) {
         common = g_strconcat(pair->name, pair->several_builds ? "+?" : text + strlen(module->name),
                              NULL);
     } else if (frames->other_processor && g_str_has_prefix(module->name, "lib")) {

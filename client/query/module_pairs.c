@@ -132,6 +132,14 @@ static bool join_best(struct pairing *pairing)
     return true;
 }
 
+static void note_symbols(struct module_pairs *pairs, const struct query *query, enum side side)
+{
+    static const char *const scant[] = {"none", "dynsym", NULL};
+    for (uint32_t id = 0; id < query->profile->modules.count; id++)
+        pairs->list.items[pairs->of_module[side][id]].named[side] |=
+            !g_strv_contains(scant, names_of_module(query->names, id).symbols);
+}
+
 void module_pairs_init(struct module_pairs *pairs, const struct query *base,
                        const struct query *new)
 {
@@ -148,6 +156,8 @@ void module_pairs_init(struct module_pairs *pairs, const struct query *base,
         while (join_best(&pairing))
             continue;
     }
+    note_symbols(pairs, base, SIDE_BASE);
+    note_symbols(pairs, new, SIDE_NEW);
     free(pairing.scores);
     VEC_DEINIT(&pairing.unpaired[SIDE_BASE]);
     VEC_DEINIT(&pairing.unpaired[SIDE_NEW]);

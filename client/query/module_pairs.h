@@ -9,6 +9,7 @@ struct module_pair {
     const struct module *first; /* of those that share it */
     bool several_builds;        /* so that addresses in it cannot be compared */
     bool on_side[SIDES];
+    bool named[SIDES]; /* it has more symbols there than those that it exports */
 };
 
 struct module_pairs {

@@ -49,6 +49,14 @@ def test_a_regression_is_found_across_a_rebuild(client):
     assert rows["usleep"]["wait_change_s"] > 0.09
 
 
+def test_stripping_is_no_regression(client):
+    subprocess.run(["strip", "-o", "v2-bare", "v2"], cwd=client.directory, check=True)
+    client("record", "-o", "bare", "--repeat", 3, "--", "./v2-bare", 100, 600, 100)
+    for sides in ("new", "bare"), ("bare", "new"):
+        report = client.json("diff", *sides, "--fail-above", 40)
+        assert [row["presence"] for row in report["rows"] if "v2" in row["module"]] == ["both"]
+
+
 def test_the_gate(client):
     assert "regressed" in client("diff", "old", "new").stdout
     assert "regressed" in client("diff", "old", "new", "--fail-above", 5, status=1).stderr
