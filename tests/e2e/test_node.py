@@ -138,9 +138,15 @@ def test_a_directory_that_cannot_be_written_changes_no_output(user_sonde):
     assert result.recording.stdout == "42\n"
 
 
+def test_a_script_sees_no_log_wherever_it_runs_node(user_sonde):
+    script = """node -p 'fs.readdirSync(".").filter(x => /v8/.test(x))'; cd /; node -p 6*7"""
+    assert user_sonde.record("--", "sh", "-c", script).recording.stdout == "[]\n42\n"
+
+
 def test_no_switch_is_set_that_would_hang_nodes_own_sampler(sonde):
     command = ["sh", "-c", "echo $NODE_OPTIONS # node --cpu-prof"]
-    assert sonde.record("--", *command).recording.stdout == "--perf-basic_prof\n"
+    options = sonde.record("--", *command).recording.stdout
+    assert "--perf-basic_prof" in options and "interpreted" not in options
 
 
 def test_a_native_program_gets_no_notice(sonde):

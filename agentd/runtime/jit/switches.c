@@ -14,11 +14,14 @@
 #define MARKER "SONDE_JIT_OUTPUT"
 /* The odd spelling marks it as Sonde's. */
 #define OWN_MAP_SWITCH "--perf-basic_prof"
-/* Node 10 lacks this switch. It knows no quotes either, so it takes this for a mere word. */
+/* Node 10 lacks these switches. It knows no quotes either, so it takes them for mere words. */
+#define OWN_SPARING_SWITCH "\"" OWN_MAP_SWITCH "-only-functions\""
 #define OWN_FRAMES_SWITCH " \"" NODE_FRAMES_SWITCH "\""
 /* A map and a jitdump, which alone lists precompiled methods. The 0 marks the value as Sonde's. */
 #define DOTNET_VALUE "01"
 #define LARGEST_OLD_NODE (48 * MIB)
+#define LAST_QUIET_VERSION 12
+#define LAST_QUIET_LIBRARY 72
 #define LAST_SPARING_VERSION 22
 #define LAST_SPARING_LIBRARY 127
 #define PIDS_AHEAD 4096
@@ -43,20 +46,37 @@ static bool is_old_node(int fd)
     return after_name(elf, "_ZN4node14no_deprecationE") && !after_name(elf, "options_parser");
 }
 
-/* Whether it is known to open no log for a map of functions alone: by its library, or its header.
- */
-static bool can_spare_log(int fd)
+/* How a version writes a map. V8 prints its log on stdout if it cannot create it where it runs. */
+enum mapping {
+    MAPPING_UNKNOWN,
+    MAPPING_QUIETLY, /* with a log, which it never prints */
+    MAPPING_SPARING, /* with no log, if the map has functions alone */
+    MAPPING_WITH_LOG,
+};
+
+static enum mapping mapping_of(uint64_t version, uint64_t last_quiet, uint64_t last_sparing)
+{
+    if (!version)
+        return MAPPING_UNKNOWN;
+    if (version <= last_quiet)
+        return MAPPING_QUIETLY;
+    return version <= last_sparing ? MAPPING_SPARING : MAPPING_WITH_LOG;
+}
+
+/* By its library's number, or else by its header. */
+static enum mapping find_mapping(int fd)
 {
     AUTO(elf_close) Elf *elf = elf_open(fd);
     const char *library = after_name(elf, "libnode.so.");
     if (library)
-        return strtoul(library, NULL, 10) <= LAST_SPARING_LIBRARY;
+        return mapping_of(strtoul(library, NULL, 10), LAST_QUIET_LIBRARY, LAST_SPARING_LIBRARY);
     AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", fd);
     AUTO_FREE char *path = realpath(link, NULL);
     char header[8 * KIB] = "";
     if (path)
         procfs_read(header, sizeof(header), "%s/../include/node/node_version.h", dirname(path));
-    return procfs_field_number(header, "#define NODE_MAJOR_VERSION") - 1 < LAST_SPARING_VERSION;
+    return mapping_of(procfs_field_number(header, "#define NODE_MAJOR_VERSION"), LAST_QUIET_VERSION,
+                      LAST_SPARING_VERSION);
 }
 
 /* The command itself, or else the `node` on its PATH; or -1. */
@@ -72,15 +92,18 @@ static int open_node(const char *command)
     return fd;
 }
 
-/* NULL if none is safe. V8 writes its log to stdout if it cannot create it in this directory. */
+/* NULL if none is safe. The command may go on to run Node in any other directory. */
 static const char *choose_map_switch(const char *command)
 {
     AUTO_CLOSE int fd = open_node(command);
     if (is_old_node(fd))
         return NULL;
-    if (access(".", W_OK) == 0)
-        return OWN_MAP_SWITCH;
-    return fd >= 0 && can_spare_log(fd) ? "\"" OWN_MAP_SWITCH "-only-functions\"" : NULL;
+    enum mapping mapping = fd >= 0 ? find_mapping(fd) : MAPPING_UNKNOWN;
+    bool may_print = mapping == MAPPING_UNKNOWN || mapping == MAPPING_WITH_LOG;
+    if (may_print && access(".", W_OK) < 0)
+        return NULL;
+    return mapping == MAPPING_QUIETLY || mapping == MAPPING_WITH_LOG ? OWN_MAP_SWITCH
+                                                                     : OWN_SPARING_SWITCH;
 }
 
 /* V8 aborts if it cannot create its map: another user may have left one with an id that is due. */
