@@ -23,6 +23,11 @@ def split_of(folded, first, second):
     return a / (a + b)
 
 
+def test_orphans_are_profiled_and_the_agents_helpers_are_not(user_sonde):
+    result = user_sonde.record(*PTRACE, "--", "sh", "-c", "(timeout 0.6 sleep 9 &); sleep 0.8")
+    assert {row["process"] for row in result.rows("threads")} == {"sh", "timeout", "sleep"}
+
+
 def test_a_known_split(user_sonde, workload):
     result = user_sonde.record(*PTRACE, "-F", 999, "--", workload("split.c"), 4)
     summary, folded = result.summary(), result.folded()

@@ -77,6 +77,16 @@ static void find_helpers(struct census *census)
     VEC_DEINIT(&family);
 }
 
+/* The agent's helpers are its children too, but unlike an orphan they run no program of their own.
+ */
+static bool is_adopted(const struct task_stat *stat)
+{
+    uint32_t agent = (uint32_t)getpid();
+    struct task_stat own;
+    return stat->parent == agent && procfs_task_stat(agent, agent, &own) &&
+           stat->program != own.program;
+}
+
 /* With `any`, the process is known to belong, whoever its parent is. */
 static void consider_process(struct census *census, uint32_t pid, bool any)
 {
@@ -89,7 +99,7 @@ static void consider_process(struct census *census, uint32_t pid, bool any)
     /* This is how LeakSanitizer and crash reporters start the helper that will trace them. */
     if (parent && stat.exit_signal != SIGCHLD)
         parent->meddler = pid;
-    bool adopted = scope->kind == SCOPE_LAUNCHED && stat.parent == (uint32_t)getpid();
+    bool adopted = scope->kind == SCOPE_LAUNCHED && is_adopted(&stat);
     if (!any && !(scope->children && (parent || adopted || scope->kind == SCOPE_SYSTEM)))
         return;
     if (adopted && census->members.count && !any)
