@@ -31,6 +31,16 @@ bool module_is_jvm(const struct module *module)
     return starts_with_any(module->name, names);
 }
 
+bool module_is_java(const struct module *module)
+{
+    return g_str_equal(module->name, "[java]");
+}
+
+bool is_java_stub(const struct module *module, const char *function)
+{
+    return module_is_java(module) && !strchr(function, '.');
+}
+
 /* Version managers and containers put these anywhere. */
 static bool is_virtual_machine(const struct module *module)
 {
@@ -61,19 +71,12 @@ static bool is_the_runtimes(const char *function, const char *file)
 {
     static const char *const sources[] = {"java/",    "javax/", "jdk/", "sun/",
                                           "com/sun/", "node:",  NULL};
-    static const char *const sourceless[] = {"java.",
-                                             "jdk.",
+    static const char *const sourceless[] = {"java.",    "jdk.",
                                              "sun.",
-                                             "call_stub",
-                                             "StubRoutines",
-                                             "vtable chunks",
-                                             "I2C/C2I",
-                                             "Builtin:",
-                                             "BytecodeHandler:",
-                                             "Stub:",
-                                             "RegExp:",
-                                             "System.",
-                                             "[JIT code]",
+
+                                             "Builtin:", "BytecodeHandler:",
+                                             "Stub:",    "RegExp:",
+                                             "System.",  "[JIT code]",
                                              NULL};
     return *file ? starts_with_any(file, sources) : starts_with_any(function, sourceless);
 }
@@ -106,7 +109,11 @@ uint32_t *own_code_nodes(const struct profile *profile, const struct names *name
     for (uint32_t id = 0; id < profile->locations.count; id++) {
         size_t count;
         const struct name *chain = names_at(names, id, &count);
-        uint8_t owner = by_module[profile->locations.items[id].module];
+        uint32_t module = profile->locations.items[id].module;
+        uint8_t owner =
+            is_java_stub(&profile->modules.items[module], names_string(names, chain->function))
+                ? OWNER_LIBRARY
+                : by_module[module];
         by_location[id] = owner && own_code_names(names, chain, count) ? owner : OWNER_LIBRARY;
     }
 

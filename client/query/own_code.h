@@ -11,6 +11,9 @@ bool module_is_runtime_library(const struct module *module);
 
 /* HotSpot, or one of the native libraries under Java's own classes. */
 bool module_is_jvm(const struct module *module);
+/* Java's methods, and the stubs and intrinsics among them, which have no class. */
+bool module_is_java(const struct module *module);
+bool is_java_stub(const struct module *module, const char *function);
 
 /* How many of a location's names are left without the system's at the inner end; 0 if all are. */
 size_t own_code_names(const struct names *names, const struct name *chain, size_t count);

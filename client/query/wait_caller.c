@@ -56,10 +56,10 @@ static void look_past_jvm(const struct query *query, struct wait_caller *caller)
         size_t count;
         const char *function =
             names_string(query->names, names_at(query->names, location, &count)->function);
-        bool is_java = g_str_equal(module->name, "[java]");
+        bool is_java = module_is_java(module);
         if (!is_java && !module_is_jvm(module))
             return;
-        if (is_java && strchr(function, '.') && !starts_with_any(function, waiting)) {
+        if (is_java && !is_java_stub(module, function) && !starts_with_any(function, waiting)) {
             caller->function = function;
             caller->called = called;
             return;

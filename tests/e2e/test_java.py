@@ -104,6 +104,8 @@ def test_a_launched_jvm_is_named_to_its_end(sonde, debian):
     result = sonde.record("--", *debian.java("Split", 0.7))
     check_split(result, tolerance=0.05)
     assert unmarked(result.folded()).share("[unknown Java code]") < 0.03
+    own = result.rows("hotspots", "--own-code", "--focus", "^Split[.]main$")
+    assert all(row["function"].startswith("Split") for row in own if row["self_s"])
 
 
 def test_as_an_ordinary_user_under_ptrace(user_sonde, account, debian, start):
