@@ -48,6 +48,7 @@ void finder_deinit(struct finder *finder)
     close_fd(&finder->root);
     close_fd(&finder->identities);
     g_strfreev(finder->directories);
+    g_clear_pointer(&finder->builds, g_hash_table_unref);
     debuginfod_destroy(finder->debuginfod);
 }
 
@@ -202,6 +203,50 @@ static bool ask_servers(struct gathering *gathering, const struct debug_link *li
     return !reason;
 }
 
+static GBytes *build_id_key(struct cursor id)
+{
+    return g_bytes_new(id.at, cursor_left(&id));
+}
+
+static void list_builds(GHashTable *builds, const char *directory)
+{
+    g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
+    for (const char *name; entries && (name = g_dir_read_name(entries));) {
+        g_autofree char *path = g_build_filename(directory, name, NULL);
+        AUTO_CLOSE int fd = open_regular(AT_FDCWD, path);
+        AUTO(elf_close) Elf *elf = fd < 0 ? NULL : elf_open(fd);
+        if (!elf)
+            continue;
+        g_autoptr(GBytes) id = build_id_key(elf_build_id(elf));
+        GElf_Shdr header;
+        bool is_better = elf_has_dwarf(elf) || (elf_section(elf, ".symtab", &header) &&
+                                                !g_hash_table_contains(builds, id));
+        if (g_bytes_get_size(id) && is_better)
+            g_hash_table_replace(builds, g_steal_pointer(&id), g_steal_pointer(&path));
+    }
+}
+
+/* A program is often deployed under another name than it was built with. */
+static bool find_renamed(struct finder *finder, const struct debug_link *link,
+                         struct debug_file *file)
+{
+    if (!finder->builds) {
+        finder->builds = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
+                                               (GDestroyNotify)g_bytes_unref, g_free);
+        for (char **directory = finder->directories; *directory; directory++)
+            list_builds(finder->builds, *directory);
+    }
+    g_autoptr(GBytes) id = build_id_key(link->build_id);
+    const char *path = g_hash_table_lookup(finder->builds, id);
+    int fd = path ? open_regular(AT_FDCWD, path) : -1;
+    if (fd < 0)
+        return false;
+    *file = (struct debug_file){xstrdup(path), fd, elf_open(fd)};
+    if (debug_link_mismatch(link, file->elf))
+        debug_file_deinit(file);
+    return file->path;
+}
+
 static struct held_file *search(struct gathering *gathering, const struct debug_link *link)
 {
     struct sources *sources = gathering->sources;
@@ -212,6 +257,7 @@ static struct held_file *search(struct gathering *gathering, const struct debug_
     struct digest digest;
     bool found = debug_link_follow(&places, link, sources->separate_path ?: path, &file);
     gathering->refusal = places.refusal;
+    found = found || find_renamed(finder, link, &file);
     found = (found || ask_servers(gathering, link, &file)) && identify(finder, file.fd, &digest);
     end_search(gathering, found);
     if (!found)

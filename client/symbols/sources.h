@@ -6,12 +6,15 @@
 #include "common/go_table.h"
 #include "common/map.h"
 
+#include <glib.h>
+
 /* Looks on this machine, and archives what it finds. */
 struct finder {
     struct result *result;
     const struct finalize_options *options;
     int root, identities;
     char **directories;
+    GHashTable *builds; /* build-id -> a file with symbols in one of those; made when needed */
     struct debuginfod *debuginfod; /* or NULL */
 };
 
