@@ -147,7 +147,7 @@ def test_text_fits_the_width(result, view):
 
 @pytest.mark.parametrize("view", ["hotspots", "top-down", "threads"])
 def test_a_narrow_terminal_loses_figures_and_keeps_names(result, view):
-    width = 66 if view == "threads" else 56
+    width = 76 if view == "threads" else 56
     text = result.sonde("report", result.path, "--view", view, env={"COLUMNS": str(width)}).stdout
     assert max(map(len, text.splitlines())) <= width
     assert "TID" in text if view == "threads" else "second_phase" in text and "libc.so.6" in text

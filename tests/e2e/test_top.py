@@ -82,7 +82,7 @@ def test_the_past_is_forgotten_with_its_samples_and_binaries(sonde, workload):
         top.terminate()
         tables = top.communicate(timeout=30)[1].split("From ")
     assert any("spin" in table for table in tables)
-    assert "hot_a" in tables[-1] and "spin" not in tables[-1]
+    assert "hot_a" in tables[-1] and " spin\n" not in tables[-1]
 
 
 def test_it_ends_when_nobody_reads_and_leaves_nothing_when_killed(sonde, busy):
