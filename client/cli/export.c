@@ -34,24 +34,30 @@ static struct error *export_html(const struct export_job *job)
 
 static const struct export_format {
     const char *name;
+    const char *ending; /* of a file's name that can mean no other format */
     export_fn *write;
     bool binary;
 } formats[] = {
-    {.name = "html", .write = export_html},
-    {.name = "pprof", .write = export_pprof, .binary = true},
+    {.name = "html", .ending = ".html", .write = export_html},
+    {.name = "pprof", .ending = ".pb.gz", .write = export_pprof, .binary = true},
     {.name = "firefox", .write = export_firefox},
     {.name = "trace", .write = export_trace},
-    {.name = "folded", .write = export_folded},
-    {.name = "svg", .write = export_svg},
-    {.name = "csv", .write = export_csv},
+    {.name = "folded", .ending = ".folded", .write = export_folded},
+    {.name = "svg", .ending = ".svg", .write = export_svg},
+    {.name = "csv", .ending = ".csv", .write = export_csv},
     {.name = "json", .write = export_json},
 };
 
 static struct error *find_format(const struct export_format **format)
 {
     const char *names[COUNT_OF(formats) + 1] = {0};
-    for (size_t i = 0; i < COUNT_OF(formats); i++)
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
         names[i] = formats[i].name;
+        *format = &formats[i];
+        if (!given.format && given.output && formats[i].ending &&
+            g_str_has_suffix(given.output, formats[i].ending))
+            return NULL;
+    }
     if (!given.format) {
         g_autofree char *choices = g_strjoinv(", ", (char **)names);
         return error_new("the format is missing; add --format with one of %s", choices);

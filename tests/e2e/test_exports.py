@@ -252,3 +252,9 @@ def test_binary_formats_are_kept_off_a_terminal(result, cleanup):
 )
 def test_wrong_options_are_explained(result, options, complaint):
     assert complaint in result.sonde("export", result.path, *options.split(), status=2).stderr
+
+
+def test_a_files_name_can_tell_the_format(result, export, tmp_path):
+    result.sonde("export", result.path, "-o", tmp_path / "named.svg")
+    assert (tmp_path / "named.svg").read_text() == export("svg").read_text()
+    assert "--format" in result.sonde("export", result.path, "-o", "any.json", status=2).stderr
