@@ -7,6 +7,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 static const char usage[] =
     "Sonde's agent. The client, `sonde`, puts it on a target and runs it.\n"
@@ -27,6 +28,8 @@ static const char usage[] =
 
 int main(int argc, char **argv)
 {
+    /* Its file is named for its hash, which would tell nobody what is using their machine. */
+    prctl(PR_SET_NAME, "sonde-agentd");
     const char *command = argc > 1 ? argv[1] : "";
     pid_t login = argc == 5 && strcmp(argv[3], "--login-pid") == 0 ? atoi(argv[4]) : 0;
     if ((argc == 3 || login > 0) && strcmp(command, "serve") == 0)

@@ -111,3 +111,8 @@ def test_it_has_a_terminal_if_the_client_has(sonde, route):
         client.expect(pexpect.EOF)
         assert client.getecho()
     assert client.exitstatus == 130
+
+
+def test_the_agent_goes_by_its_name(sonde):
+    result = sonde.record("--", "sh", "-c", "cat /proc/$PPID/comm")
+    assert result.recording.stdout == "sonde-agentd\n"
