@@ -15,17 +15,19 @@ static uint64_t choice_key(uint32_t tid, uint32_t metric, uint32_t cpu)
 }
 
 /* The period of the sample's generation, or 0 if it does not count. */
-static uint64_t admit(struct perf_parser *parser, const struct sample_id *id, uint32_t metric,
+static uint64_t admit(struct perf_parser *parser, const struct ring_record *from, uint32_t metric,
                       uint64_t time_ns)
 {
+    const struct sample_id *id = &from->id;
+    uint32_t cpu = from->ring->cpu; /* it bounds a loop, so it is not the record's word for it */
     bool is_current = id->id >= parser->current.first_id;
     if (is_current != (time_ns >= parser->current.since_ns))
         return 0;
     if (parser->overlapping) {
-        struct map_slot *chosen = map_put(&parser->chosen, choice_key(id->tid, metric, id->cpu));
+        struct map_slot *chosen = map_put(&parser->chosen, choice_key(id->tid, metric, cpu));
         if (!chosen->number || (is_current && chosen->number < parser->current.first_id))
             chosen->number = id->id;
-        parser->cpu_limit = MAX(parser->cpu_limit, id->cpu + 1);
+        parser->cpu_limit = MAX(parser->cpu_limit, cpu + 1);
         parser->metric_limit = MAX(parser->metric_limit, metric + 1);
         if (chosen->number != id->id)
             return 0;
@@ -114,7 +116,7 @@ static void parse_sample(struct perf_parser *parser, struct ring_record *from,
     struct record_sample *sample = &record->sample;
     *sample = (struct record_sample){
         .metric = metric,
-        .weight = admit(parser, &from->id, metric, record->time_ns),
+        .weight = admit(parser, from, metric, record->time_ns),
         .cpu = from->id.cpu,
         .in_kernel = (from->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER,
     };

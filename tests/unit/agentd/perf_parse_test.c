@@ -113,6 +113,18 @@ static void a_thread_with_two_events_is_counted_once(void **state)
     assert_int_equal(consume(bench)->samples, 101);
 }
 
+static void an_absurd_cpu_does_not_lengthen_an_exit(void **state)
+{
+    struct bench *bench = *state;
+    bench->parser.overlapping = true;
+    struct ring_record sample = {.ring = &bench->ring,
+                                 .header.type = PERF_RECORD_SAMPLE,
+                                 .id = {.pid = 7, .tid = 7, .id = 11, .cpu = INT32_MAX},
+                                 .body.ring = &bench->ring};
+    perf_parse(&bench->parser, &sample);
+    assert_int_equal(bench->parser.cpu_limit, 1);
+}
+
 static void add_switch(struct bench *bench, uint64_t time, uint16_t misc)
 {
     struct ring_record record = {.ring = &bench->ring,
@@ -261,6 +273,7 @@ int main(void)
         TEST(keeps_only_the_valid_part_of_the_window),
         TEST(a_hand_over_counts_each_moment_once),
         TEST(a_thread_with_two_events_is_counted_once),
+        TEST(an_absurd_cpu_does_not_lengthen_an_exit),
         TEST(an_exited_thread_has_the_time_of_its_turns_once),
         TEST(a_partial_inheritance_is_passed_on),
         TEST(losses_are_counted_and_placed),
