@@ -86,6 +86,18 @@ static void check_rows(struct segment *segment, const Pb__Columns *columns,
     }
 }
 
+/* What was sent once is not sent again. */
+static void check_distinct(const struct segment *segment)
+{
+    AUTO(map_deinit) struct map frames = {0}, nodes = {0};
+    VEC_FOREACH(frame, &segment->frames)
+        map_put(&frames, frame->offset << 8 | frame->file);
+    VEC_FOREACH(node, &segment->nodes)
+        map_put(&nodes, (uint64_t)node->parent << 32 | node->frame);
+    assert_int_equal(frames.count, segment->frames.count);
+    assert_int_equal(nodes.count, segment->nodes.count);
+}
+
 static void check_batch(struct segment *segment, const Pb__Batch *batch,
                         const struct expected *expected)
 {
@@ -101,6 +113,7 @@ static void check_batch(struct segment *segment, const Pb__Batch *batch,
     assert_int_equal(columns->samples[0]->n_thread, batch->samples);
     define(segment, columns);
     check_rows(segment, columns, expected);
+    check_distinct(segment);
     pb__columns__free_unpacked(columns, NULL);
 }
 

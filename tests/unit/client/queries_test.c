@@ -151,6 +151,28 @@ static double sum_of_heaviest(const struct call_tree *tree, size_t looked_for, s
     return sum;
 }
 
+static void any_window_and_thread_select_their_own_samples(void **state)
+{
+    write_random_stacks();
+    AUTO(unload) struct loaded loaded;
+    load(&loaded);
+    for (int round = 0; round < 200; round++) {
+        uint32_t begin_us = random_below(SAMPLES * 1000), tid = 100 + random_below(THREADS);
+        AUTO_FREE char *thread = xasprintf("%u", tid);
+        char *threads[] = {thread, NULL};
+        loaded.filter = (struct filter){begin_us, begin_us + 1 + random_below(SAMPLES * 1000),
+                                        .threads = threads};
+        uint64_t expected = 0;
+        VEC_FOREACH(sample, &loaded.profile.metrics.items[METRIC_CPU].samples)
+            expected += sample->time_us >= begin_us && sample->time_us < loaded.filter.end_us &&
+                        loaded.profile.threads.items[sample->thread].tid == tid;
+        AUTO(selection_deinit) struct selection selection;
+        assert_ok(selection_init(&selection, &loaded.query));
+        assert_int_equal(selection.samples, expected);
+        assert_near(selection.total, 0.001 * (double)expected);
+    }
+}
+
 static void stopping_early_loses_no_heavy_caller(void **state)
 {
     write_random_stacks();
@@ -294,6 +316,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(callers_callees_and_groups_agree_with_each_sample),
+        scratch_test(any_window_and_thread_select_their_own_samples),
         scratch_test(stopping_early_loses_no_heavy_caller),
         cmocka_unit_test(the_error_holds_the_true_share_19_times_in_20),
         scratch_test(too_few_samples_say_what_would_be_enough),
