@@ -3,6 +3,7 @@ SUPERVISE := BUILD=$(BUILD) $(PYTHON) tests/supervise.py
 E2E ?= -n 2 --reruns 1 -raR tests/e2e
 
 include tests/unit/unit.mk
+include tests/fuzz/fuzz.mk
 include tests/lint/lint.mk
 
 .PHONY: test test-runtimes chaos e2e demo bench
@@ -11,7 +12,7 @@ include tests/lint/lint.mk
 test:
 	@$(INSTALL_PACKAGES) build cross demo dist lint test
 	@$(MAKE) lint
-	@$(MAKE) unit
+	@$(MAKE) unit fuzz-brief
 	@$(MAKE) e2e
 
 test-runtimes:

@@ -2,7 +2,7 @@
 # after a change: `make build/lint/common/map.c.ok` checks one.
 
 PRODUCT_C := $(shell find agentd client common -name '*.[ch]')
-CHECKED_C := $(filter %.c,$(PRODUCT_C)) $(shell find tests/unit tests/bench -name '*.c')
+CHECKED_C := $(filter %.c,$(PRODUCT_C)) $(shell find tests/unit tests/bench tests/fuzz -name '*.c' ! -path '*/seeds/*')
 FORMATTED_C := $(PRODUCT_C) $(shell find tests -name '*.[ch]' -o -name '*.cc' -o -name '*.cpp')
 SCRIPTS = $(shell grep -rlE '^.!/(usr/)?bin/(env )?(ba)?sh' .ci packaging tests --exclude='*.py') \
 	$(shell find agentd client -name '*.sh') $(wildcard packaging/completions/*.bash)

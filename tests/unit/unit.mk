@@ -1,6 +1,12 @@
 # Each tests/unit/PART/NAME_test.c is a cmocka program, built with the sanitizers against that part.
 
-SANITIZERS := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+# The fuzzers link the same objects, so these are clang's and count their branches. Warnings are left
+# to the lint. The check of pointers would refuse NULL + 0, which is the end of any empty vector.
+SANITIZERS := -w -O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined,fuzzer-no-link \
+	-fno-sanitize=pointer-overflow -fno-sanitize-recover=all
+CLANG ?= $(filter ccache,$(firstword $(CC))) clang
+SANITIZED_CC := $(CLANG)
+$(BUILD)/sanitized/%: private override CC = $(SANITIZED_CC)
 $(eval $(call flavour,sanitized,$(SANITIZERS)))
 
 UNIT_SOURCES := $(wildcard tests/unit/*/*_test.c)

@@ -112,7 +112,8 @@ static void each_function_gets_its_public_name_and_no_more_code(void **state)
 
 static void code_with_no_file_is_named_by_the_target_or_as_a_whole(void **state)
 {
-    struct module_symbol listed[] = {{0x10, 0x10, "xfs_read.isra.0"}, {0x40, 8, "bpf_prog_1a_tx"}};
+    struct module_symbol listed[] = {{0x10, 0x10, "xfs_read.isra.0", .file = ""},
+                                     {0x40, 8, "bpf_prog_1a_tx", .file = ""}};
     struct module modules[] = {
         {PB__MODULE_KIND__MODULE_KIND_KERNEL, "[xfs]", "[xfs]", .symbols = {listed, 2, 2}},
         {PB__MODULE_KIND__MODULE_KIND_RUNTIME, "[jit]", "[jit]", .symbols = {listed, 1, 1}},
@@ -128,7 +129,7 @@ static void code_with_no_file_is_named_by_the_target_or_as_a_whole(void **state)
     struct profile profile = {.streams = {&stream, 1, 1},
                               .modules = {modules, COUNT_OF(modules), 0},
                               .locations = {locations, COUNT_OF(locations), 0}};
-    struct result unwritable = {"result", -1};
+    struct result unwritable = {.path = "result", .directory = -1};
     struct names *names;
     assert_ok(names_load(&unwritable, &profile, &(struct finalize_options){0}, &names));
     for (uint32_t i = 0; i < COUNT_OF(expected); i++) {
