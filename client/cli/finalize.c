@@ -41,7 +41,7 @@ const struct command finalize_command = {
     .name = "finalize",
     .usage = "RESULT [--search-dir DIR]... [--debuginfod]",
     .summary = "work out a result's names again, with any better files",
-    .details = "What it finds is archived in the result or pack. It then lists each module's symbols.\n",
+    .details = "What it finds is archived in the result or pack. It lists each module's symbols.\n",
     .examples = "sonde finalize r000.sonde --search-dir ./build\n"
                 "sonde finalize r000.sonde --debuginfod\n",
     .options = {finalize_options},
