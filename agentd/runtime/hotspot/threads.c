@@ -1,5 +1,7 @@
 #include "agentd/runtime/hotspot/threads.h"
 
+#include "agentd/runtime/utf8.h"
+
 #define ACC_STATIC 8
 #define FIELD_BYTES 2048
 #define ARRAY_DATA 4
@@ -71,14 +73,9 @@ static bool to_utf8(struct cursor units, bool wide, char *text)
         unsigned unit = wide ? cursor_u16(&units) : cursor_u8(&units);
         if (unit < ' ')
             return false;
-        unsigned tail = unit < 0x80 ? 0 : unit < 0x800 ? 1 : 2;
-        if (unit >> 10 == 0xd800 >> 10) {
+        if (unit >> 10 == 0xd800 >> 10)
             unit = 0x10000 + ((unit & 0x3ff) << 10 | (cursor_u16(&units) & 0x3ffU));
-            tail = 3;
-        }
-        *text++ = (char)((tail ? 0xff80U >> tail : 0) | unit >> 6 * tail);
-        while (tail--)
-            *text++ = (char)(0x80 | (unit >> 6 * tail & 0x3f));
+        text = utf8_put(text, unit);
     }
     *text = '\0';
     return true;

@@ -1,5 +1,6 @@
 #include "agentd/runtime/python/code.h"
 
+#include "agentd/runtime/utf8.h"
 #include "common/clock.h"
 
 #define LONGEST_TEXT 400 /* in characters; the rest is cut */
@@ -24,20 +25,6 @@ struct reading {
     struct extent sources[4];
 };
 
-static char *put_character(char *text, uint32_t character)
-{
-    /* Python keeps the bytes of a path that is not UTF-8 as lone surrogates. */
-    if (character < 0x80 || character - 0xdc80 < 0x80) {
-        *text++ = (char)character;
-        return text;
-    }
-    unsigned more = character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
-    *text++ = (char)(0xff80U >> more | (character & 0x1fffff) >> 6 * more);
-    while (more--)
-        *text++ = (char)(0x80 | (character >> 6 * more & 0x3f));
-    return text;
-}
-
 static bool read_text(const struct python_layout *layout, struct peeker *peeker,
                       struct extent *source, char *text)
 {
@@ -58,7 +45,11 @@ static bool read_text(const struct python_layout *layout, struct peeker *peeker,
         uint32_t character = bytes[at];
         if (width > 1)
             memcpy(&character, bytes + at, width);
-        text = put_character(text, character);
+        /* Python keeps the bytes of a path that is not UTF-8 as lone surrogates. */
+        if (character - 0xdc80 < 0x80)
+            *text++ = (char)character;
+        else
+            text = utf8_put(text, character);
     }
     *text = '\0';
     return bytes;
