@@ -123,8 +123,12 @@ def test_the_users_own_options_and_files_are_kept(sonde, tmp_path):
     for path in files:
         path.unlink()
     assert len(files) == 2
-    result = sonde.record("--", "node", "--prof", "-e", PID)
-    assert [path.parent for path in left_behind(result, tmp_path)] == [tmp_path]
+    for own in ["--prof"], ["--require", "fs", "--log-deopt"]:
+        (log,) = left_behind(sonde.record("--", "node", *own, "-e", PID), tmp_path)
+        assert log.parent == tmp_path
+        log.unlink()
+    (tmp_path / "script.js").write_text(PID)
+    assert not left_behind(sonde.record("--", "node", "script.js", "--log-level"), tmp_path)
 
 
 def test_node_runs_where_it_could_not_write_a_map(sonde, tmp_path):

@@ -204,9 +204,11 @@ static unsigned caused_in_node(uint32_t pid, const char *given, char *buffer)
         asked |= asked_by(word, true);
     struct cursor arguments = read_list(pid, "cmdline", buffer);
     cursor_string(&arguments);
-    for (bool certain = true; cursor_left(&arguments);) {
+    /* The word after a switch may be its value and not the script. In doubt, a log is kept. */
+    for (bool certain = true, may_be_value = false; cursor_left(&arguments);) {
         const char *word = cursor_string(&arguments);
-        certain &= *word == '-';
+        certain &= *word == '-' || may_be_value;
+        may_be_value = *word == '-' && !strchr(word, '=');
         asked |= asked_by(word, certain);
     }
     return (CAUSED_MAP | CAUSED_LOG) & ~asked;
