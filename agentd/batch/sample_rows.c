@@ -24,7 +24,8 @@ static void unwind_user(struct sample_rows *rows, struct thread *thread,
     const struct mapping *leaf =
         rows->stale_sp && sample->in_kernel ? address_space_find(space, registers->pc) : NULL;
     if (leaf)
-        stale_sp_distrust(registers, leaf->binary->fd, registers->pc - leaf->start + leaf->offset);
+        stale_sp_distrust(registers, record->tid, leaf->binary->fd,
+                          registers->pc - leaf->start + leaf->offset);
     struct unwind_input input = {.space = space,
                                  .registers = registers,
                                  .stack = sample_stack(record),

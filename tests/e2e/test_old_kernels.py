@@ -1,5 +1,7 @@
 """RHEL 6 to 9, as far as a shim can play them: what each lacks is refused."""
 
+import subprocess
+
 import pytest
 from pytest import approx
 
@@ -39,6 +41,16 @@ def test_a_stale_stack_pointer_gives_no_callers(sonde, shim, workload):
     assert folded.share("main", "compute") > 0.2
     reading = [stack for stack in folded.through("[truncated]") if "vfs_read_[k]" in stack]
     assert reading and all("read" in stack[2] and "_[k]" not in stack[2] for stack in reading)
+
+
+def test_a_fault_in_generated_code_keeps_its_callers(sonde, shim, spawn):
+    script = """function touch(bytes) { for (let at = 0; at < 1e8; at += 4096) bytes[at] = 1; }
+    for (let i = 0; ; i++) { touch(new Uint8Array(1e8)); if (i == 2) console.log(); }"""
+    node = spawn("node", "-e", script, stdout=subprocess.PIPE)
+    node.stdout.readline()
+    folded = sonde.record(*shim("rhel7"), "-p", node.pid, "-d", 0.5).folded()
+    faults = folded.through("asm_exc_page_fault_[k]")
+    assert faults.total > 0.2 * folded.total and faults.share("[truncated]") < 0.1
 
 
 def test_a_sound_kernel_keeps_the_callers_of_a_system_call(sonde, shim, workload):

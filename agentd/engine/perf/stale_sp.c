@@ -2,6 +2,7 @@
 
 #include "agentd/engine/perf/perf_probe.h"
 #include "agentd/engine/ptrace/ptrace_regs.h"
+#include "agentd/host/system_call.h"
 #include "common/io.h"
 
 #include <fcntl.h>
@@ -80,10 +81,12 @@ void stale_sp_deinit(struct stale_sp *stale)
         close_fd(&stale->tracepoint);
 }
 
-void stale_sp_distrust(struct registers *registers, int file, uint64_t offset)
+void stale_sp_distrust(struct registers *registers, uint32_t tid, int file, uint64_t offset)
 {
     char code[CALL_SIZE];
-    if (!read_all_at(file, code, sizeof(code), offset - sizeof(code)) ||
-        memcmp(code, CALL_INSTRUCTION, sizeof(code)) == 0)
+    bool known = file >= 0 ? read_all_at(file, code, sizeof(code), offset - sizeof(code))
+                           : memory_peek(tid, registers->pc - sizeof(code), code, sizeof(code)) ==
+                                 sizeof(code);
+    if (!known || memcmp(code, CALL_INSTRUCTION, sizeof(code)) == 0)
         registers->known = 0;
 }

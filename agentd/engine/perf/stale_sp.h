@@ -20,8 +20,9 @@ MUST_USE struct error *stale_sp_init(struct stale_sp *stale, const struct engine
 void stale_sp_deinit(struct stale_sp *stale);
 
 /*
- * For a sample in the kernel whose user pc is at that offset of a file, which may be -1. Unless it
- * is sure to be in a fault or an interrupt, its stack pointer is marked as unknown. No caller can
- * be verified then: earlier calls of the same function have left return addresses just as good.
+ * For a sample in the kernel whose user pc is at that offset of a file, or for -1 only in the
+ * thread's memory. Unless it is sure to be in a fault or an interrupt, its stack pointer is marked
+ * as unknown. No caller can be verified then: earlier calls of the same function have left return
+ * addresses just as good.
  */
-void stale_sp_distrust(struct registers *registers, int file, uint64_t offset);
+void stale_sp_distrust(struct registers *registers, uint32_t tid, int file, uint64_t offset);
