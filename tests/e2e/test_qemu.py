@@ -1,11 +1,13 @@
 """Profiles on an aarch64 target, from this machine's client."""
 
 import json
+import subprocess
 
 import pytest
 
 import qemu
 from live import recording
+from machine import WORKLOADS
 
 TURNS = 20_000_000
 
@@ -99,6 +101,29 @@ def test_tasks_through_the_collector_and_the_header(sonde, guest, workload):
 
 def build_and_put(guest, workload, source):
     return guest.put(workload(source, cc=qemu.COMPILER))
+
+
+def check_generated_split(result):
+    stacks = result.folded()
+    heavy, light = (stacks.through(f"{name}_[j]", "spin_[j]").total for name in ("heavy", "light"))
+    assert heavy / (heavy + light) == pytest.approx(0.75, abs=0.06)
+    assert heavy + light > 0.7 * stacks.total
+    assert result.summary()["complete_stacks"] >= 0.98
+
+
+@pytest.mark.parametrize("user", ["root", "user"])
+def test_a_perf_map_names_generated_code(sonde, guest, workload, user):
+    jit = build_and_put(guest, workload, "jit/copier.c")
+    check_generated_split(sonde.record(*guest.arguments(user), "-F", 2999, "--", jit, 100))
+
+
+def test_python_frames(sonde, guest):
+    files = ["usr/bin/python3.11", "usr/lib/python3.11/encodings", "usr/lib/python3.11/os.py"]
+    archive = subprocess.check_output(["tar", "-c", "-C", qemu.PACKAGES, *files])
+    guest.run("tar -x -C /", input=archive)
+    command = ["python3.11", "-S", guest.put(WORKLOADS / "python/turns.py"), 0.4]
+    result = sonde.record(*guest.arguments("root"), "-F", 2999, "--", *command, deadline=180)
+    check_generated_split(result)
 
 
 def test_a_user_at_paranoid_3_gets_ptrace_under_yama(sonde, guest, split):

@@ -186,10 +186,12 @@ static struct rule choose_rule(struct runtime_walk *each, const struct listed_pi
     struct rule rule = {.kind = RULE_NONE};
     if (!walk->state.arch->decode)
         return rule;
+    /* On aarch64 a record can be anywhere in its frame, so only the code tells the caller's sp. */
+    bool record_will_do = walk->state.arch->call_pushes || dialect || walk->loose_sp;
     /* V8's code makes one call without a frame record: to the builtin that builds it. */
     bool has_record = (dialect == DIALECT_NODE && walk->after_call && each->output->count > 1 &&
                        state_knows(&walk->state, walk->state.arch->fp)) ||
-                      frames_record_is_certain(walk);
+                      (record_will_do && frames_record_is_certain(walk));
     if (!has_record && !walk->loose_sp) {
         const struct traced *traced = find_traced(each, listed);
         if (traced->rule.kind != RULE_NONE && evidence_bears_out(walk, &traced->rule))
