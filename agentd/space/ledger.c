@@ -57,8 +57,9 @@ static void close_account(struct ledger *ledger, struct thread *thread)
     uint64_t total = account->sampled_ns;
     /* A turn is missing if it was lost, or under way at the attach. */
     bool whole = account->ran_ns + SAMPLING_ERROR_NS > account->reported_ns + account->sampled_ns;
-    if (!ledger->paused && !account->interrupted && whole && account->ran_ns > account->reported_ns)
-        total = account->ran_ns - account->reported_ns;
+    bool known = ledger->polled ? account->ran_ns : whole && account->ran_ns > account->reported_ns;
+    if (!ledger->paused && !account->interrupted && known)
+        total = excess(account->ran_ns, account->reported_ns);
     else
         ledger->untimed++;
     report(ledger, thread, total, ledger->splits ? excess(total, account->sampled_ns) : 0);

@@ -12,6 +12,7 @@ typedef void cpu_time_fn(void *context, struct thread *thread, uint64_t total_ns
 struct ledger {
     struct tasks *tasks;
     bool splits; /* the time in the kernel is wanted too */
+    bool polled; /* an exited thread's time was read from the kernel, so no turn is missing */
     bool paused;
     cpu_time_fn *report;
     void (*closed)(void *context, struct thread *thread); /* it is about to be retired */

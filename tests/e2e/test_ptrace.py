@@ -54,6 +54,7 @@ def test_short_lived_children_and_an_orphan(user_sonde, workload):
     result = user_sonde.record(*PTRACE, "--", workload("engines/brood.c"), 60)
     folded = result.folded()
     assert result.summary()["complete_stacks"] > 0.98
+    assert result.summary()["cpu_s"] == approx(1.45, abs=0.12)
     assert seconds(folded, "main", "in_child") == approx(1.2, rel=0.2)
     assert seconds(folded, "main", "in_orphan") == approx(0.2, abs=0.05)
 

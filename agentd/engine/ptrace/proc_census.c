@@ -209,13 +209,16 @@ void census_refresh_maps(struct census *census, struct member *member, struct me
     proc_maps_refresh(&member->maps, census->queue, member->pid, thread->tid, member->faults);
 }
 
-/* Its last moments were not seen, but its samples allow for them, at the pace that it last had. */
+/*
+ * Its last moments were not seen, but its samples allow for them, at the pace that it last had. One
+ * that was seen only once may have spent most of the time since then waiting for a CPU.
+ */
 static void report_exit(struct census *census, struct member *member, struct member_thread *thread)
 {
     uint64_t seen_ns = thread->times.running_ns - thread->base_ns;
     uint64_t unseen_ns = now_ns() - thread->active_at;
-    uint64_t most_ns =
-        seen_ns + (thread->gain_ns < seen_ns ? MIN(unseen_ns, thread->gain_ns) : unseen_ns);
+    uint64_t most_ns = seen_ns + (thread->gain_ns < seen_ns ? MIN(unseen_ns, thread->gain_ns) / 2
+                                                            : MIN(unseen_ns / 2, thread->gain_ns));
     census_tell(census, member, thread->tid, (struct record){.type = RECORD_EXIT});
     census_tell(
         census, member, thread->tid,

@@ -143,7 +143,7 @@ struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *hea
     describe(pipeline, header);
 
     pipeline->ledger.splits = engine->metric.per_second && !engine->kernel_sampled;
-    pipeline->rows.polls = engine->polls;
+    pipeline->ledger.polled = pipeline->rows.polls = engine->polls;
     if (engine->kernel_sampled && !engine->polls) {
         TRY(stale_sp_init(&pipeline->stale_sp, plan));
         pipeline->rows.stale_sp = pipeline->stale_sp.present;
