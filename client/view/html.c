@@ -97,12 +97,18 @@ static void add_stacks(struct document *document, const struct query *query,
     AUTO(map_deinit) struct map ids = {0};
     block_begin(&document->block, document->out, "stacks");
     for (size_t i = 0; i < stacks->causes.count; i++) {
-        size_t id = map_id(&ids, stacks->causes.items[i]);
+        const struct cause *cause = &query->profile->causes.items[stacks->causes.items[i]];
+        /* An address with no name says nothing, and each thread of a pool may have its own. */
+        bool by_caller = cause->address && cause->variable == NO_VARIABLE;
+        uint32_t node = by_caller ? stacks->selection.stacks.items[i].node : 0;
+        size_t id =
+            map_id(&ids, (uint64_t)node << 32 | (by_caller ? UINT32_MAX : stacks->causes.items[i]));
         if (id == json_object_array_length(names)) {
-            const struct cause *cause = &query->profile->causes.items[stacks->causes.items[i]];
-            g_autofree char *object = cause_object(query, cause);
+            g_autofree char *object = by_caller ? g_strdup(wait_caller_of(query, node).function)
+                                                : cause_object(query, cause);
+            const char *link = by_caller ? ", from " : " on ";
             g_autofree char *name =
-                g_strconcat(cause_name(cause), *object ? " on " : "", object, NULL);
+                g_strconcat(cause_name(cause), *object ? link : "", object, NULL);
             json_object_array_add(names, new_text(name));
         }
         document_add_stack(document, leaves[i], id, sites[i]);

@@ -131,6 +131,11 @@ def test_interpreted_frames_have_their_own_colour(browser, sonde):
     assert browser.find("#details .swatch").get_attribute("style") == key.get_attribute("style")
 
 
+def test_a_pools_waits_are_one_row(browser, sonde, workload):
+    browser.open(export(sonde.record("--", workload("waits/pool.c"))), "view=summary")
+    assert browser.cells("#waits tr")[1][0] == "futex, from await_work"
+
+
 def test_the_summary_follows_the_range(browser, shop):
     browser.open(export(shop), "view=summary")
     for finding in shop.summary()["findings"]:
