@@ -126,9 +126,11 @@ static void prepare_process(void)
 
 static struct error *flush_output(void)
 {
-    errno = EIO;
-    if ((fflush(stdout) == 0 && !ferror(stdout)) || pipe_closed)
+    bool flushed = fflush(stdout) == 0;
+    if ((flushed && !ferror(stdout)) || pipe_closed)
         return NULL;
+    if (flushed) /* the cause of an earlier failure is gone */
+        return error_new("cannot write all of the output; see if its disk is full");
     return error_advise(error_errno("cannot write the output"), "send it somewhere else");
 }
 

@@ -218,6 +218,10 @@ def test_a_bad_option_gets_one_line(result, arguments, words):
 def test_a_full_disk_is_an_error_and_a_closed_pipe_is_not(result):
     with open("/dev/full", "w") as full:
         assert "No space" in result.sonde("report", result.path, stdout=full, status=2).stderr
+        large = result.sonde(
+            "report", result.path, "--functions", "libc.so.6", stdout=full, status=2
+        )
+        assert "No space" in large.stderr or "is full" in large.stderr
     export = ["export", result.path, "--format", "folded"]
     assert "No space" in result.sonde(*export, "-o", "/dev/full", status=2).stderr
     reader, writer = os.pipe()
