@@ -237,6 +237,7 @@ def check_native_with_one_notice(result, words, allowed=0):
         (["-DVERSION=0x036300f0"], "Python 3.99,"),
         (["-DVERSION=0x030e00f0"], "Python 3.14,"),
         (["-DVERSION=0x030c00a1"], "a pre-release"),
+        (["-DVERSION=0x030b00f0", "-Wl,--defsym=_Py_NegativeRefcount=Py_Version"], "a debug build"),
         (["-DVERSION=0x030b00f0", "-m32", "-idirafter", "/usr/include/x86_64-linux-gnu"], "32-bit"),
     ],
 )
