@@ -130,8 +130,9 @@ public class Scenes {
         for (int i = 0; i < 100; i++) System.arraycopy(FROM, i, TO, 0, FROM.length - i);
     }
 
+    // Any more, and the interpreter would leave hardly a sample for the others.
     static void hash() throws Exception {
-        sink += MessageDigest.getInstance("SHA-256").digest(FROM)[0];
+        sink += MessageDigest.getInstance("SHA-256").digest(new byte[2048])[0];
     }
 
     static void dispatch() {
