@@ -14,7 +14,8 @@
 #define STACK_WORDS 128
 #define WALKS 16
 
-/* An odd one points into the file, and an even one into the stack. */
+/* An odd one points into the file or the generated code after it, and an even one into the stack.
+ */
 static uint64_t stack_word(uint16_t word)
 {
     return word & 1 ? BASE + word / 2 : word ? STACK + (uint64_t)word * 4 : 0;
@@ -25,7 +26,9 @@ static void walk_from_each(const struct arch *arch, struct mapping *mapping, con
 {
     static struct unwind_output output;
     struct unwinder *unwinder = unwinder_create(arch);
-    struct address_space space = {.mappings = {mapping, 1, 1}};
+    struct binary generated = {.kind = PB__MODULE_KIND__MODULE_KIND_ANONYMOUS, .fd = -1};
+    struct mapping mappings[] = {*mapping, {mapping->end, STACK, mapping->end, &generated}};
+    struct address_space space = {.mappings = {mappings, 2, 2}};
     for (size_t i = 0; i < WALKS; i++) {
         struct registers registers = {.pc = stack[i], .known = UINT32_MAX, .compat = compat};
         memcpy(registers.value, stack + i + 1, sizeof(registers.value));
@@ -40,7 +43,8 @@ static void walk_from_each(const struct arch *arch, struct mapping *mapping, con
                                      .in_kernel = i & 2};
         unwinder_walk(unwinder, &input, &output);
         for (size_t frame = 0; frame < output.count; frame++)
-            REQUIRE(output.frames[frame].offset < mapping->end - BASE);
+            REQUIRE(output.frames[frame].binary == &generated ||
+                    output.frames[frame].offset < mapping->end - BASE);
     }
     unwinder_destroy(unwinder);
 }
@@ -63,7 +67,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memcpy(&header, data, sizeof(header));
 
     AUTO_CLOSE int fd = fuzz_file(data, size);
-    struct binary binary = {.number = 1, .path = "/usr/bin/python3.12", .fd = fd};
+    static uint32_t binaries;
+    struct binary binary = {.number = ++binaries, .path = "/usr/bin/python3.12", .fd = fd};
     struct mapping mapping = {BASE, BASE + size, 0, &binary};
     walk_from_each(header.e_machine == EM_AARCH64 ? &arch_aarch64 : &arch_x86_64, &mapping, stack,
                    header.e_machine == EM_386);

@@ -35,10 +35,12 @@ static struct error *view_stacks(const struct query *query, const struct view_op
 
 static struct error *view_annotated(const struct query *query, const struct view_options *options)
 {
+    const struct query *base = options->limit ? query : NULL;
     AUTO(annotated_set_deinit) struct annotated_set set;
-    TRY(annotated_set_init(&set, NULL, query, FUNCTION, &no_sources));
-    struct annotation_view view = {options->out, options->format, .query = query, .base_scale = 1,
-                                   .new_scale = 1};
+    TRY(annotated_set_init(&set, base, query, FUNCTION, &no_sources));
+    struct annotation_view view = {options->out,    options->format,
+                                   .query = query,  .basis = base ? "a run" : NULL,
+                                   .base_scale = 1, .new_scale = 1};
     view_annotations(&view, set.functions.items, set.functions.count);
     return NULL;
 }
@@ -52,8 +54,12 @@ static struct error *view_changes(const struct query *query, const struct view_o
     AUTO(diff_deinit) struct diff diff;
     struct diff_options how = {(enum diff_subject)(options->limit % 4), 0.01};
     struct error *error = diff_init(&diff, &base, query, how);
-    if (!error)
-        view_diff(&diff, &(struct diff_view){options->out, options->format, .names = {"a", "b"}});
+    struct diff_view view = {options->out, options->format, .names = {"a", "b"}};
+    view.markdown = view.format == FORMAT_TEXT && options->group_by.has[KEY_HOST];
+    if (!error && view.format == FORMAT_CSV && how.subject == DIFF_FUNCTIONS)
+        view_html_diff(&diff, &view);
+    else if (!error)
+        view_diff(&diff, &view);
     map_deinit(&first.streams);
     return error;
 }

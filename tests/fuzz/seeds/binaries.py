@@ -22,7 +22,7 @@ GO = [
 def build(commands):
     """The file `out`, and after it any file `other`."""
     with tempfile.TemporaryDirectory() as folder:
-        for source in ("program.c", "go.S"):
+        for source in ("program.c", "go.S", "expressions.S"):
             Path(folder, source).symlink_to(HERE / source)
         subprocess.run(commands, shell=True, cwd=folder, check=True)
         files = [path for path in (Path(folder, "out"), Path(folder, "other")) if path.exists()]
@@ -61,12 +61,15 @@ def with_stack(binary):
     words = [2 * chance.choice(code[::4]) + 1 for _ in range(16)]
     for at in range(16, 128):
         words.append(2 * chance.choice(returns or code) + 1 if at % 3 else 2 * (at + 3))
+    words[5] = words[22] = 0xFFF1  # past the file, in generated code
     return binary + struct.pack("<128H", *words)
 
 
 def unwind():
     for commands in (
         f"gcc {COMPILE}",
+        f"gcc -DOLD_PYTHON {COMPILE}",
+        f"{X86} -shared -s {TIGHT} expressions.S",
         f"{X86} {NO_TABLES} -s {COMPILE}",
         f"{X86} {NO_TABLES} -s -fno-omit-frame-pointer {COMPILE} -O0",
         f"{X86} {NO_TABLES} -g1 -Wl,--no-eh-frame-hdr {COMPILE}",

@@ -34,7 +34,14 @@ def link():
     output = ['data { channel: 1 bytes: "out" }', "credit { bytes: 5 }", "data { channel: 1 }"]
     ending = [second, "progress { samples: 1 }", "drained: true", "exit {}", footer]
     whole = encode(steps("message", [hello, header, first, chunk, *ending]))
-    for start in ("", "max_size: 3000", "keep_us: 1", "retrieve {}", "detach: true"):
+    for start in (
+        "",
+        "max_size: 3000",
+        "keep_us: 1",
+        "retrieve {}",
+        "retrieve { start_unix_ns: 1 }",
+        "detach: true",
+    ):
         yield whole + encode(f"start {{ {start} }}")
     launch = "start { launch {} linger_us: 9000000 }"
     before = launch + steps("message", [hello, header, first, *output])
@@ -56,11 +63,18 @@ def results():
     for command in range(COMMANDS):
         yield one + bytes([4 << 3, command])
         yield two + bytes([4 << 3, command, 5 << 3, 2])
+    for subject in range(4):
+        yield two + encode(f"command: 21 format: {3 * subject}")
+    header, first, *_ = recording()
+    later = first.replace("end_us: 500000", "end_us: 3000000", 1)
+    later = later.replace("batch {", "batch { sequence: 5 begin_us: 2000000 after_gap: true")
+    yield encode(steps("entry", [header, first, later]))
     for more in (
         'command: 1 filter { begin_us: 10 end_us: 700000 thread: "main" metric: "wall" }',
         'command: 16 filter { task: "job" slowest: true }',
         'command: 7 format: 4093 filter { module: "[jit]" own_code: true metric: "cycles" }',
         "condensed: true",
+        "command: 16 filter { slowest: true }",
         "command: 2 index { word: 24 value: 1 } index { word: 40 }",
     ):
         yield one + encode(more)

@@ -1,8 +1,11 @@
 /* A little of what compilers make: inlining, a cold part, frames of each kind, stubs, data. */
 int imported(void *bytes);
 int lock;
+#ifndef OLD_PYTHON
 const unsigned long Py_Version = 0x030c00f0;
 __attribute__((section(".PyRuntime"))) char _PyRuntime[64] = {1};
+#endif
+__attribute__((visibility("hidden"))) void *interpreters;
 
 static inline __attribute__((always_inline)) int inner(int *count)
 {
@@ -32,6 +35,16 @@ int tail(int count)
 int _PyEval_EvalFrameDefault(int count)
 {
     return count < 0 ? rare(count) + 1 : outer(count) + tail(count);
+}
+
+int PyEval_EvalFrameEx(int count)
+{
+    return _PyEval_EvalFrameDefault(count);
+}
+
+void *PyInterpreterState_Head(void)
+{
+    return interpreters;
 }
 
 void _start(void)
