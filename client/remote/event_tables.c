@@ -212,5 +212,7 @@ struct error *event_tables_answer(const Pb__Lookup *lookup, const Pb__Start *sta
                 "the agent asked about an event that was not named; " WRONG_AGENT_ADVICE);
         TRY(error_wrap(encode(&pfm, unknown, &encodings[index]), "-e %s", start->events[index]));
     }
+    for (size_t i = 0; i < start->n_events; i++)
+        encodings[i] = encodings[i] ?: g_strdup("");
     return NULL;
 }

@@ -11,8 +11,9 @@
 const char *event_table_for(const Pb__Lookup *processor);
 
 /*
- * Sets `encodings`, which has a place for each of the Start's events, for those that the agent
- * asked about. The caller frees them with g_free(). It is an error if libpfm4 lacks one too.
+ * Sets `encodings`, which has a place for each of the Start's events, to "" for those that the
+ * agent did not ask about. The caller frees them with g_free(). It is an error if libpfm4 lacks
+ * one too.
  */
 MUST_USE struct error *event_tables_answer(const Pb__Lookup *lookup, const Pb__Start *start,
                                            char **encodings);

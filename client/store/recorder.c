@@ -256,7 +256,7 @@ static struct error *answer_lookup(struct recorder *recorder, const Pb__Lookup *
     struct error *error = event_tables_answer(lookup, &start, encodings);
     start.n_encodings = start.n_events;
     start.encodings = encodings;
-    if (!error) /* protobuf-c sends NULL as "" */
+    if (!error)
         send_message(recorder, MESSAGE(START, .start = &start));
     for (size_t i = 0; i < start.n_events; i++)
         g_free(encodings[i]);

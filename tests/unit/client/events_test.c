@@ -26,6 +26,15 @@ static struct error *look_up(Pb__Lookup lookup, char *name, char **encoding)
         assert_string_equal(encoding, expected);                                                   \
     } while (0)
 
+static void an_event_that_the_agent_knows_can_still_be_sent(void **state)
+{
+    Pb__Start start = {.events = (char *[]){"cycles"}, .n_events = 1};
+    g_autofree char *encoding = NULL;
+    assert_ok(event_tables_answer(&(Pb__Lookup){INTEL(85, 4)}, &start, &encoding));
+    assert_non_null(encoding);
+    assert_string_equal(encoding, "");
+}
+
 static void names_are_those_of_the_targets_processor(void **state)
 {
     assert_encoded("MEM_LOAD_RETIRED:L3_MISS", "r20d1", INTEL(85, 4));
@@ -130,6 +139,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_are_those_of_the_targets_processor),
+        cmocka_unit_test(an_event_that_the_agent_knows_can_still_be_sent),
         cmocka_unit_test(the_top_down_categories_fill_the_slots),
         scratch_test(a_multiplexed_event_is_scaled_and_says_so),
         scratch_test(an_event_that_never_ran_is_not_a_zero),
