@@ -9,7 +9,6 @@ static void restart(struct segment *segment)
     if (!segment->zstd) {
         segment->zstd = ZSTD_createDCtx();
         ZSTD_DCtx_setParameter(segment->zstd, ZSTD_d_windowLogMax, SEGMENT_WINDOW_LOG);
-        segment->buffer = xrealloc(NULL, 1, MESSAGE_LIMIT + 1);
     }
     ZSTD_DCtx_reset(segment->zstd, ZSTD_reset_session_only);
     segment->threads.count = segment->thread_times.count = 0;
@@ -24,14 +23,18 @@ static void restart(struct segment *segment)
 static const Pb__Columns *decompress(struct segment *segment, ProtobufCBinaryData bytes)
 {
     ZSTD_inBuffer in = {.src = bytes.data, .size = bytes.len};
-    ZSTD_outBuffer out = {.dst = segment->buffer, .size = MESSAGE_LIMIT + 1};
+    ZSTD_outBuffer out = {0};
     bool sound = true;
-    while (sound && in.pos < in.size)
-        sound =
-            !ZSTD_isError(ZSTD_decompressStream(segment->zstd, &out, &in)) && out.pos < out.size;
+    while (sound && (in.pos < in.size || (out.pos && out.pos == out.size))) {
+        VEC_RESERVE(&segment->plain, out.pos + 4 * KIB);
+        out.dst = segment->plain.items;
+        out.size = MIN(segment->plain.capacity, MESSAGE_LIMIT + 1);
+        sound = !ZSTD_isError(ZSTD_decompressStream(segment->zstd, &out, &in)) &&
+                out.pos <= MESSAGE_LIMIT;
+    }
     if (!tables_spend(segment->tables, LIMIT_DECODED, out.pos) || !sound)
         return NULL;
-    return decoder_unpack(&segment->decoder, &pb__columns__descriptor, segment->buffer, out.pos);
+    return decoder_unpack(&segment->decoder, &pb__columns__descriptor, out.dst, out.pos);
 }
 
 static bool add_threads(struct segment *segment, const Pb__Columns *columns)
@@ -273,7 +276,7 @@ void segment_deinit(struct segment *segment)
     map_deinit(&segment->files);
     VEC_DEINIT(&segment->metrics);
     ZSTD_freeDCtx(segment->zstd);
-    free(segment->buffer);
+    VEC_DEINIT(&segment->plain);
     decoder_deinit(&segment->decoder);
     VEC_DEINIT(&segment->threads);
     VEC_DEINIT(&segment->modules);

@@ -24,7 +24,7 @@ struct segment {
     VEC(uint32_t) metrics; /* the profile's id for each of the header's, or METRIC_SKIPPED */
 
     ZSTD_DCtx *zstd;
-    uint8_t *buffer;
+    VEC(uint8_t) plain; /* room for a batch's columns */
     struct decoder decoder;
     VEC(uint32_t) threads, modules, frames, nodes;
     VEC(uint64_t) thread_times, module_offsets;
