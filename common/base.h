@@ -50,6 +50,12 @@ static inline int take_fd(int *fd)
     return taken;
 }
 
+/* A cast is undefined for a number that does not fit. This gives the nearest, and 0 for NAN. */
+static inline uint64_t saturate(double number)
+{
+    return number >= 0x1p64 ? UINT64_MAX : number > 0 ? (uint64_t)number : 0;
+}
+
 /* These end the process when memory runs out, so cap a size from outside before passing it. */
 __attribute__((returns_nonnull)) void *xcalloc(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *xrealloc(void *memory, size_t count, size_t size);

@@ -28,7 +28,7 @@ static struct overlap overlap_of(const struct filter *filter, uint64_t begin_us,
 
 static uint64_t share_of(uint64_t amount, double share)
 {
-    return share >= 1 ? amount : (uint64_t)round((double)amount * share);
+    return share >= 1 ? amount : saturate(round((double)amount * share));
 }
 
 static void add_tally(struct encoder *encoder, const struct task_tally *tally, struct overlap part)

@@ -69,7 +69,7 @@ static void shift_readings(const struct gaps *gaps, struct profile *profile, uin
         point->end_us = less(point->end_us, origin_us);
         double left_us = (double)(point->end_us - point->begin_us);
         if (left_us < whole_us && (point->process || !counter_is_level(point->counter)))
-            point->value = (uint64_t)((double)point->value * (left_us / whole_us));
+            point->value = saturate((double)point->value * (left_us / whole_us));
     }
 }
 

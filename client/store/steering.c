@@ -224,8 +224,8 @@ void steering_log_settle(struct steering_log *log, struct tables *tables,
     for (size_t i = log->first_instance; i < profile->instances.count; i++) {
         struct task_instance *instance = &profile->instances.items[i];
         uint64_t paused_ns =
-            (uint64_t)(1e3 * stream_paused_us(stream, (double)instance->begin_ns / 1e3,
-                                              (double)instance->end_ns / 1e3));
+            saturate(1e3 * stream_paused_us(stream, (double)instance->begin_ns / 1e3,
+                                            (double)instance->end_ns / 1e3));
         if (instance->interrupted)
             instance->length_ns -= MIN(instance->length_ns, paused_ns);
     }

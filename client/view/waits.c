@@ -133,7 +133,7 @@ struct error *view_concurrency(const struct query *query, const struct view_opti
     struct table table = table_begin(options->out, options->format, columns, COUNT_OF(columns));
     for (size_t level = 0; level < levels.count; level++) {
         double seconds = levels.items[level];
-        g_autofree char *bar = g_strnfill((size_t)round(BAR_WIDTH * seconds / total), '#');
+        g_autofree char *bar = g_strnfill(saturate(round(BAR_WIDTH * seconds / total)), '#');
         table_add(&table, (struct cell[]){{.count = level},
                                           {.decimal = seconds},
                                           percent_cell(seconds, total),

@@ -124,8 +124,8 @@ static void parse_sample(struct perf_parser *parser, struct ring_record *from,
         return;
     struct ring_cursor *body = &from->body, chain = {.ring = from->ring};
     if (event)
-        sample->weight = (uint64_t)((double)(event->period ?: ring_u64(body)) *
-                                    event->codes[known->number % CORE_PMU_LIMIT].scale);
+        sample->weight = saturate((double)(event->period ?: ring_u64(body)) *
+                                  event->codes[known->number % CORE_PMU_LIMIT].scale);
     if (parser->source->attr.sample_type & PERF_SAMPLE_CALLCHAIN)
         chain = take_kernel_chain(body);
     sample->kernel_depth = (uint32_t)((chain.end - chain.at) / sizeof(uint64_t));

@@ -31,7 +31,7 @@ def build(commands):
 
 def elf():
     for commands in (
-        f"gcc -g {COMPILE}",
+        f"gcc -g -Wl,-soname,linux-vdso.so.1 {COMPILE}",
         f"gcc -gdwarf-4 -flto -fuse-ld=bfd {COMPILE.replace('-fuse-ld=lld', '')}",
         f"gcc -gdwarf-2 {COMPILE} && {SEPARATE} && objcopy --add-gnu-debuglink=other out",
         f"gcc -gdwarf-4 {COMPILE} && cp out twin && dwz -m other out twin",
@@ -42,7 +42,7 @@ def elf():
         " --add-section .gnu_debugdata=other.xz out",
         f"{X86} -g -gdwarf64 -fcf-protection -ffunction-sections {COMPILE}",
         f"{X86} -g -gsplit-dwarf {COMPILE} && llvm-dwp *.dwo -o other",
-        f"{ARM} -g -gz {COMPILE}",
+        f"{ARM} -g -gz -Wl,-soname,linux-vdso.so.1 {COMPILE}",
         f"clang --target=i386-linux-gnu -gdwarf-4 {COMPILE}",
         *GO,
     ):
