@@ -5,6 +5,7 @@
 #include "client/export/export.h"
 #include "client/export/packing.h"
 #include "client/query/annotated_set.h"
+#include "client/store/temporary.h"
 #include "client/view/annotation.h"
 #include "client/view/html.h"
 #include "client/view/snapshot.h"
@@ -23,6 +24,20 @@
 #define INDEX_HEADER_WORDS 15
 
 static const struct source_options no_sources = {.confined = true};
+
+/* In place of client/store/temporary.c, whose fork would take most of a sanitized process's time.
+ */
+struct error *temporary_create(struct temporary *temporary)
+{
+    AUTO_FREE char *path = fuzz_path("temporary");
+    *temporary = (struct temporary){0};
+    return result_create(path, &temporary->result);
+}
+
+void temporary_deinit(struct temporary *temporary)
+{
+    result_discard(&temporary->result);
+}
 
 static struct error *view_stacks(const struct query *query, const struct view_options *options)
 {
