@@ -134,6 +134,15 @@ uint32_t tables_thread(struct tables *tables, struct thread thread, uint32_t ser
     return id;
 }
 
+/* Every Python package has an __init__.py, so such a file keeps its directory. */
+static const char *short_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    if (slash && g_pattern_match_simple("/__*__.py", slash))
+        slash = memrchr(path, '/', (size_t)(slash - path));
+    return slash && slash[1] ? slash + 1 : path;
+}
+
 uint32_t tables_module(struct tables *tables, struct module module, uint32_t file)
 {
     const void *path = module.path;
@@ -143,8 +152,7 @@ uint32_t tables_module(struct tables *tables, struct module module, uint32_t fil
     __auto_type modules = &tables->profile->modules;
     uint32_t id = id_for(tables->modules, key, modules->count);
     if (id == modules->count) {
-        const char *slash = strrchr(module.path, '/');
-        module.name = slash && slash[1] ? slash + 1 : module.path;
+        module.name = short_name(module.path);
         VEC_PUSH(modules, module);
         VEC_PUSH(&tables->locations, {0});
     }

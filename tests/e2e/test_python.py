@@ -308,3 +308,11 @@ def test_native_frames_alone_on_request(sonde):
     folded = sonde.record("--native", "--", DEBIAN, "-c", script).folded()
     assert folded.share("_PyEval_EvalFrameDefault") > 0.5
     assert not any(name.endswith("_[j]") for stack in folded for name in stack)
+
+
+def test_packages_are_told_apart(sonde, public_path):
+    for name in "one", "two":
+        (public_path / name).mkdir()
+        (public_path / name / "__init__.py").write_text("for n in range(2000000): pass")
+    result = sonde.record("--cwd", public_path, "--", DEBIAN, "-B", "-c", "import one, two")
+    assert {row["module"] for row in result.rows()} >= {"one/__init__.py", "two/__init__.py"}
