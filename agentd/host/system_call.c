@@ -51,7 +51,7 @@ size_t memory_peek(uint32_t tid, uint64_t address, void *bytes, size_t size)
     if (got < 0 && (errno == ENOSYS || errno == EPERM)) { /* old kernels, and seccomp filters */
         AUTO_FREE char *path = xasprintf("/proc/%u/mem", tid);
         AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-        got = pread(fd, bytes, size, (off_t)address);
+        got = fd < 0 ? -1 : pread(fd, bytes, size, (off_t)address);
     }
     return (size_t)MAX(got, 0);
 }

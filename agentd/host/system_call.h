@@ -35,5 +35,8 @@ void system_call_name(const struct system_call *call, char name[CALL_NAME_SIZE])
 void system_call_object(const struct system_call *call, uint32_t pid, uint32_t tid,
                         struct wait_object *object);
 
-/* Another process's memory, up to the first page that cannot be read. It does not wake it. */
+/*
+ * Another process's memory, up to the first page that cannot be read; with none, errno says why. It
+ * does not wake the process.
+ */
 size_t memory_peek(uint32_t tid, uint64_t address, void *bytes, size_t size);

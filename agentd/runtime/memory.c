@@ -1,8 +1,9 @@
 #include "agentd/runtime/memory.h"
 
+#include "agentd/host/system_call.h"
+
 #include <errno.h>
 #include <string.h>
-#include <sys/uio.h>
 
 #define BLOCK_SIZE 1024
 #define BLOCK_BITS 8
@@ -17,11 +18,11 @@ struct memory_block {
 
 static int fetch(uint32_t pid, uint32_t tid, uint64_t address, void *bytes, size_t size)
 {
-    struct iovec local = {bytes, size}, remote = {(void *)address, size};
-    ssize_t got = process_vm_readv((pid_t)pid, &local, 1, &remote, 1, 0);
-    if (got < 0 && errno == ESRCH && tid != pid)
-        got = process_vm_readv((pid_t)tid, &local, 1, &remote, 1, 0);
-    return got < 0 ? errno : (size_t)got < size ? EFAULT : 0;
+    errno = 0;
+    size_t got = memory_peek(pid, address, bytes, size);
+    if (!got && errno == ESRCH && tid != pid)
+        got = memory_peek(tid, address, bytes, size);
+    return got == size ? 0 : errno ?: EFAULT;
 }
 
 static const struct memory_block *find_block(struct memory *memory, uint32_t pid, uint32_t tid,
