@@ -85,10 +85,10 @@ def test_inlined_code_is_marked_and_can_be_asked_for(stages):
 
 def test_events_are_placed_by_instruction(sonde, workload):
     program = workload("diff/toucher.c")
-    result = sonde.record("-e", "page-faults", "--period", 1, "--", program, 4000)
+    result = sonde.record("-e", "page-faults", "--period", 100, "--", program, 40000)
     worst = max(rows(result, "touch"), key=lambda row: row["page-faults"])
     faults = one(result.rows("hotspots", "--metric", "page-faults"), "function", "touch")["total"]
-    assert worst["page-faults"] == approx(faults, abs=2) and "the store" in worst["source"]
+    assert worst["page-faults"] == approx(faults, abs=200) and "the store" in worst["source"]
     assert "page-faults" in sonde("annotate", result.path, "touch").stdout
 
 

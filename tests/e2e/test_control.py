@@ -131,8 +131,8 @@ def test_a_long_directory_and_a_dead_session(tmp_path, sleeper):
             assert states(sonde) == {"n" * 64: "recording"}
             live.agents()[1].kill()
             live.finish(status=2)
-        assert len(sockets(sonde)) == 1
-    assert states(sonde) == {} and not sockets(sonde)
+        assert not sockets(sonde)
+    assert states(sonde) == {}
 
 
 def test_a_stopped_session_is_listed_as_such(sonde, sleeper):

@@ -16,7 +16,14 @@ from sshd import Sshd, free_port, make_key, temporary_account, wait_for_port
 
 AGENT = BUILD / "bin" / "sonde-agentd"
 AWKWARD = ["two words", "'\"", "wow!", "a\nb", "$HOME `id` \\", ""]
-SHOW_ENV = "env -u SONDE_TASKS -u SONDE_JIT_OUTPUT -u INTEL_LIBITTNOTIFY64"
+ADDED_FOR_TASKS = ["SONDE_TASKS", "INTEL_LIBITTNOTIFY64"]
+ADDED_FOR_JITS = [
+    "SONDE_JIT_OUTPUT",
+    "NODE_OPTIONS",
+    "DOTNET_PerfMapEnabled",
+    "DOTNET_PerfMapStubGranularity",
+]
+SHOW_ENV = "env " + " ".join(f"-u {name}" for name in ADDED_FOR_TASKS + ADDED_FOR_JITS)
 SHOW_LOGIN = [
     "sh",
     "-c",
