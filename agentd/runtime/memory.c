@@ -5,8 +5,8 @@
 #include <errno.h>
 #include <string.h>
 
-#define BLOCK_SIZE 1024
-#define BLOCK_BITS 8
+#define BLOCK_SIZE 4096
+#define BLOCK_BITS 7
 #define LONGEST_CACHED_READ (2 * BLOCK_SIZE)
 
 struct memory_block {
