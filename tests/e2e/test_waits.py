@@ -138,6 +138,7 @@ def test_a_ping_pong_adds_up_in_a_few_rows(sonde, workload, spawn, cpus):
     assert summary["stream_bytes"] < 5000 + 20 * summary["samples"]
 
 
+@pytest.mark.exclusive
 def test_a_program_that_switches_very_often_is_polled(user_sonde, workload):
     threads, naps = workload("waits/threads.c"), workload("waits/naps.c")
     script = f"{threads} pong 1 300000; {naps} 0.6"
