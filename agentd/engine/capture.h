@@ -22,8 +22,12 @@ typedef void capture_fn(const struct moment *moment);
 /* All zeroes is one that captures nothing. */
 struct captor {
     capture_fn *_Atomic take;
-    _Atomic uint64_t cost_ns;          /* of the perf engines' captures, until the tuner is told */
-    uint64_t needed_ns, samples_since; /* for the main thread */
+    _Atomic uint64_t cost_ns; /* of the perf engines' captures, until the tuner is told */
+
+    /* The rest is for the main thread. */
+    bool grudging;    /* a few samples that need captures are no reason to wake for all */
+    uint64_t samples; /* of any program */
+    uint64_t paid_samples, needed_samples, needed_ns;
 };
 
 /* Says that a process that needs captures has appeared, or has been sampled. */

@@ -316,3 +316,9 @@ def test_packages_are_told_apart(sonde, public_path):
         (public_path / name / "__init__.py").write_text("for n in range(2000000): pass")
     result = sonde.record("--cwd", public_path, "--", DEBIAN, "-B", "-c", "import one, two")
     assert {row["module"] for row in result.rows()} >= {"one/__init__.py", "two/__init__.py"}
+
+
+def test_a_busy_interpreter_has_its_frames_in_a_whole_system(sonde, scripts, spawn):
+    program = spawn(DEBIAN, scripts / "turns.py", 60)
+    result = sonde.record("-a", "-d", 2)
+    assert stacks_of(result, "--pid", program.pid).share("spin") > 0.5

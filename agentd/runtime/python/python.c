@@ -120,7 +120,10 @@ static struct python_stack *claim_for_sample(struct runtime_walk *walk)
     if (python->misses > MISSES_TO_MENTION && python->misses * MISSED_ONE_IN > python->samples)
         runtime_notice(walk->guest,
                        "many samples have " MISSED_NAME ", as the agent could not read those "
-                       "before they changed; record with --sudo, or with --engine ptrace");
+                       "before they changed; record with %s",
+                       queue_captor(walk->guest->queue)->grudging
+                           ? "-p in place of -a"
+                           : "--sudo, or with --engine ptrace");
     return stack;
 }
 

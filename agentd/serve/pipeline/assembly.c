@@ -133,6 +133,7 @@ struct error *pipeline_start(const struct pipeline_setup *setup, Pb__Header *hea
     plan->watch = setup->waits ? watch_create(plan->queue, &plan->scope) : NULL;
     if (plan->watch && plan->frugal)
         watch_be_frugal(plan->watch);
+    queue_captor(plan->queue)->grudging = plan->scope.kind == SCOPE_SYSTEM && !plan->frugal;
     prepare_stages(pipeline);
     if (setup->snapshot)
         TRY(snapshot_take(&pipeline->waits, &plan->scope, &pipeline->snapshot));
