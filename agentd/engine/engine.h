@@ -26,6 +26,7 @@ struct engine {
     bool pmu, kernel_sampled;
     bool polls;    /* its samples vary in weight, and have no kernel frames */
     bool captures; /* as captor_is_needed() was when it was last tuned */
+    bool outdated; /* it wants a retune, even to the same rate and window */
     Pb__Metric metric;
     uint64_t start_ns;
     size_t memory; /* what it has pinned in the kernel */

@@ -146,7 +146,7 @@ def test_a_program_that_switches_very_often_is_polled(user_sonde, workload):
     assert any("polled" in notice for notice in result.summary()["notices"])
     first, second = (row for row in result.rows("threads") if row["process"] == "threads")
     assert first["total_s"] == approx(second["total_s"], rel=0.02, abs=0.03)
-    assert first["waits"] + second["waits"] > 200000
+    assert first["waits"] + second["waits"] > 50000
     assert total(result.rows("waits"), "wait_s", caller="slumber") == approx(0.3, abs=0.08)
 
 

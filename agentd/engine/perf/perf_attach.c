@@ -72,7 +72,7 @@ static struct perf_event_attr attr_for_others(const struct attachment *attachmen
 {
     struct perf_event_attr attr = attachment->attr;
     attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 0;
-    attr.pinned = attr.exclude_idle = 0;
+    attr.context_switch = attr.pinned = attr.exclude_idle = 0;
     attr.sample_type |= PERF_SAMPLE_PERIOD;
     attr.freq = 1;
     attr.sample_freq = attachment->others_rate;
@@ -107,7 +107,7 @@ static struct error *open_on_cpu(struct progress *progress, uint32_t tid, size_t
         note_first_event(progress, fd);
     struct outlet outlet = {attachment->parser, attachment->rings->owners[index]};
     TRY(redirect(&outlet, fd, NULL, NULL));
-    if (attachment->parser->switches)
+    if (attachment->parser->switches && !attr.context_switch)
         TRY(open_switches(attachment, place, &outlet));
     if (!attachment->others)
         return keeper_add(attachment->events, take_fd(&fd));

@@ -122,6 +122,9 @@ static struct attachment plan_attachment(struct perf_engine *perf, uint32_t freq
     /* A fixed period: in frequency mode each new thread would begin with a burst of samples. */
     attachment.attr.sample_period = MAX(perf->source.per_second / frequency, 1);
     attachment.attr.sample_stack_user = window;
+    /* A launch has a separate event for switches, which would double the work of an attach. */
+    attachment.attr.context_switch =
+        perf->parser.switches && perf->plan->scope.kind != SCOPE_LAUNCHED;
     attachment.attr.wakeup_events =
         perf->capture && captor_is_needed(queue_captor(perf->plan->queue));
     /*
@@ -149,8 +152,10 @@ static void retune(struct engine *engine, const id_list *pids, uint32_t frequenc
     struct perf_parser *parser = &perf->parser;
     window = MIN(window, largest_window(perf, frequency, LEAST_SLACK_MS));
     bool captures = captor_is_needed(queue_captor(parser->queue));
-    if (window == engine->window && frequency == engine->frequency && captures == engine->captures)
+    if (window == engine->window && frequency == engine->frequency &&
+        captures == engine->captures && !engine->outdated)
         return;
+    engine->outdated = false;
 
     set_capture(perf, captures || engine->captures);
     struct keeper events = {0};
@@ -189,8 +194,7 @@ static void retune(struct engine *engine, const id_list *pids, uint32_t frequenc
  */
 static void silence_switches(struct perf_engine *perf)
 {
-    keeper_silence_optional(&perf->events, perf->plan->scope.kind != SCOPE_LAUNCHED ||
-                                               perf->rings.count > FEW_CPUS);
+    keeper_silence_optional(&perf->events, perf->rings.count > FEW_CPUS);
 }
 
 static void tend(struct engine *engine)
@@ -205,6 +209,7 @@ static void tend(struct engine *engine)
         return;
     watch_poll(perf->plan->watch);
     silence_switches(perf);
+    engine->outdated = perf->plan->scope.kind != SCOPE_LAUNCHED;
     engine_notice(perf->plan,
                   "threads switch so often that their waits are polled from %.1f s on, which costs "
                   "the program less and leaves the totals exact",
@@ -305,7 +310,7 @@ static struct error *start(struct perf_engine *perf, const struct engine_plan *p
     describe(perf, plan);
     perf->plan = plan;
     perf->wide = attach_can_be_wide(plan, (int)perf->rings.rings[0].cpu, &perf->cgroup);
-    bool switches = plan->watch && perf_has_switches(&perf->source);
+    bool switches = perf->parser.switches = plan->watch && perf_has_switches(&perf->source);
     struct attachment attachment =
         plan_attachment(perf, perf->engine.frequency, perf->engine.window, &perf->events);
     attachment.attr.disabled = attachment.attr.enable_on_exec = plan->scope.kind == SCOPE_LAUNCHED;

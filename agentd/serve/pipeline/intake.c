@@ -43,7 +43,7 @@ static void take_sample(struct pipeline *pipeline, const struct record *record)
         snapshot_add_sample(pipeline->snapshot, record);
     bool is_due = ++thread->samples == SAMPLES_TO_LEARN_STACK ||
                   (thread->title && thread->samples % SAMPLES_TO_LEARN_AGAIN == 0);
-    queue_captor(pipeline->setup.plan.queue)->samples_since++;
+    queue_captor(pipeline->setup.plan.queue)->samples++;
     sample_rows_add(&pipeline->rows, thread, record, time_us, weight_ns);
     if (is_due && sample->has_registers)
         learn_stack_top(pipeline->setup.plan.queue, thread, &pipeline->rows.user);
@@ -99,7 +99,7 @@ static void tune(struct pipeline *pipeline)
     struct setting wanted = tuner_advise(&pipeline->tuner, current, now_ns());
     bool captures = captor_is_needed(queue_captor(pipeline->setup.plan.queue));
     if (wanted.frequency == current.frequency && wanted.window == current.window &&
-        (captures == engine->captures || now_ns() < pipeline->retry_ns))
+        !engine->outdated && (captures == engine->captures || now_ns() < pipeline->retry_ns))
         return;
     id_list pids = {0};
     tasks_list(&pipeline->tasks, false, &pids);
