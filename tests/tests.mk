@@ -1,6 +1,6 @@
 PYTHON := /usr/bin/python3
 SUPERVISE := BUILD=$(BUILD) $(PYTHON) tests/supervise.py
-E2E ?= -n 5 --reruns 1 -raR tests/e2e
+E2E ?= -n 4 --reruns 1 -raR tests/e2e
 
 include tests/unit/unit.mk
 include tests/fuzz/fuzz.mk

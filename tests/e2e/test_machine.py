@@ -49,7 +49,8 @@ def test_a_rival_for_the_cpus_is_named(sonde, spawn, workload, public_path):
     result = sonde.record("--", workload("split.c"), 1)
     others = [row for row in result.rows("system") if row["counter"] == "other_process"]
     assert any(row["description"].startswith("rival (pid ") for row in others)
-    assert not any(row["description"].startswith("split") for row in others)
+    own = f"(pid {result.rows('threads')[0]['pid']})"
+    assert not any(own in row["description"] for row in others)
     assert any("CPUs were" in finding for finding in result.summary()["findings"])
 
 
