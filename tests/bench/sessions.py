@@ -76,7 +76,8 @@ def family(load):
 
 
 def pids(load):
-    return ",".join(str(each.pid) for each in family(load))
+    """Without the short-lived ones, since perf spins once a process that it was given exits."""
+    return ",".join(str(each.pid) for each in family(load) if each.name() != "sqlite3")
 
 
 @contextlib.contextmanager
