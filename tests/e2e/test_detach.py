@@ -25,8 +25,12 @@ def detach(sonde, cleanup):
     """detach(ARGUMENT...) starts the session "s". It returns its agent, if that still runs."""
 
     def kill(agent):
+        family = []
         with contextlib.suppress(psutil.NoSuchProcess):
-            agent.kill()
+            family = [agent, *agent.children(recursive=True)]
+        for process in family:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
 
     def start(*arguments, target=()):
         sonde("record", *target, "--detach", "--session", "s", *arguments)
