@@ -28,6 +28,8 @@ CLIENT_LIBS = $(shell $(PKG_CONFIG) --libs $(CLIENT_PACKAGES)) -liberty -lm -pth
 AGENT_LIBS := -levent_core -lprotobuf-c -ldw -lelf -lzstd -lnettle -lz -pthread
 
 HOST_ARCH := $(shell uname -m)
+# For shared steps, which would inherit the cross compiler if its objects asked for them first.
+HOST_CC := $(CC)
 PROTOS := $(wildcard proto/*.proto)
 GENERATED := $(PROTOS:%.proto=$(BUILD)/gen/%.pb-c.c)
 COMMON_SOURCES := $(wildcard common/*.c common/*/*.c)
@@ -45,7 +47,7 @@ part_flags = $(if $(findstring client/,$(1)),$(CLIENT_INCLUDES),$(call size_flag
 all: $(BUILD)/bin/sonde $(BUILD)/bin/sonde-agentd
 
 $(BUILD)/gen/.prerequisites:
-	@CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' packaging/check-prerequisites $(CLIENT_PACKAGES) libarchive \
+	@CC='$(HOST_CC)' PKG_CONFIG='$(PKG_CONFIG)' packaging/check-prerequisites $(CLIENT_PACKAGES) libarchive \
 		capstone -liberty -lpfm $(filter -l%,$(AGENT_LIBS))
 	@mkdir -p $(@D) && touch $@
 
@@ -54,7 +56,7 @@ $(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: %.proto | $(BUILD)/gen/.prerequisit
 
 # The names of the system calls. Each is guarded, so that the list serves every processor.
 $(BUILD)/gen/system_calls.inc: | $(BUILD)/gen/.prerequisites
-	$(call say,LIST)$(CC) -E -dM -include sys/syscall.h -x c /dev/null | \
+	$(call say,LIST)$(HOST_CC) -E -dM -include sys/syscall.h -x c /dev/null | \
 		sed -n 's/^#define SYS_\([a-z0-9_]*\) .*/#ifdef __NR_\1\nSYSTEM_CALL(\1)\n#endif/p' >$@
 
 # $(call flavour,NAME,FLAGS): rules for the objects and libraries under $(BUILD)/NAME.

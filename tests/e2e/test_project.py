@@ -75,3 +75,8 @@ def test_the_demo_reports_on_sqlite():
     demo = run(sys.executable, "tests/supervise.py", "tests/demo.py")
     assert demo.returncode == 0, demo.stderr
     assert "sqlite3VdbeExec" in demo.stdout
+
+
+def test_shared_steps_use_the_hosts_compiler_when_the_cross_build_comes_first(tmp_path):
+    ran = run("make", f"BUILD={tmp_path}", f"{tmp_path}/aarch64/agentd/host/system_call.o")
+    assert ran.returncode == 0, ran.stderr
